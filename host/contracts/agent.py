@@ -4,7 +4,7 @@ import functools
 import re
 import zlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -81,7 +81,7 @@ class Agent:
 
         about = description or self.description or f"Give a task to the agent {self.name}, which sees only the prompt."
         # It changes nothing itself, and each of the agent's calls passes the gates. So several can run side by side.
-        return tool(delegate, name=name or tool_name(self.name), description=about, effect="read")
+        return replace(tool(delegate, name=name or tool_name(self.name), description=about, effect="read"), agent=self)
 
     @property
     def ways_on(self) -> list[Handoff]:

@@ -14,6 +14,7 @@ from .signature import Signature
 
 if TYPE_CHECKING:
     from ..loop.context import Context
+    from .agent import Agent
 
 TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
 
@@ -38,7 +39,8 @@ class Tool:
     `Workspace`, so that a sandbox holds it. A `deferred` tool stays out of the prompt until the model searches for it.
     `validate` replaces the check against the schema. `screens_files` promises that, in a folder, the tool leaves out
     what a `FileScreen` hides. `shown_with` maps an input to the tool without which the model is not told of it.
-    `aliases` are names that it has elsewhere. Whatever restricts one of those restricts the tool.
+    `aliases` are names that it has elsewhere. Whatever restricts one of those restricts the tool. `agent` is the
+    one that a call runs, if it is always the same.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Tool:
     deferred: bool = False
     hosted: bool = False
     aliases: Sequence[str] = ()
+    agent: "Agent | None" = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(TOOL_NAME, self.name):
