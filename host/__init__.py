@@ -35,6 +35,7 @@ from .contracts.findings import Finding
 from .contracts.front_matter import FrontMatter, HookChecker, hook_problems, read_front_matter
 from .contracts.globs import any_matches, touched_files
 from .contracts.guardrails import Guardrail, GuardrailStage, Redaction, Reject, Replace, Trip, guardrail
+from .contracts.home import expand_home
 from .contracts.images import Image
 from .contracts.manual import manual_folder
 from .contracts.mcp import McpServer, McpSource
@@ -256,6 +257,7 @@ __all__ = [
     "describe",
     "did_you_mean",
     "estimate_tokens",
+    "expand_home",
     "guardrail",
     "hook_problems",
     "hookimpl",

@@ -16,6 +16,7 @@ from ..loop.host import Host
 from ..loop.options import RunOptions
 from ..loop.outlet import Listener
 from ..session.jsonl import JsonlStore
+from ..session.summary import latest_session
 from .options import (
     AllowRules,
     AskRules,
@@ -112,7 +113,7 @@ class Flags:
         checks = {"agents.until": self.until, "agents.rounds": self.rounds}
         return RunOptions(
             images=self.image or (),
-            session=self.resume or (await self._latest_session() if self.goes_on else None),
+            session=self.resume or (await latest_session(self._store, Path.cwd()) if self._store else None),
             start_with=self.agent,
             fork=self.fork,
             from_entry=self.from_entry,
@@ -132,11 +133,6 @@ class Flags:
         if isinstance(self._store, JsonlStore):  # which need not read the whole of a long session
             return Path(self._store.header(id).cwd)
         return Path(asyncio.run(self._store.read(id)).header.cwd)
-
-    async def _latest_session(self) -> str:
-        if self._store and (latest := await self._store.summaries(Path.cwd(), limit=1)):
-            return latest[0].header.id
-        raise ConfigError("This folder has no session to continue. `hookhost sessions --all` lists other folders'.")
 
 
 def taking(kind: type[F]) -> Callable[[Callable[[F], int]], Callable[..., int]]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ..contracts.agent import Agent
+from ..contracts.home import expand_home
 from ..contracts.model import Effort
 from ..errors import ConfigError
 from ..loop.options import RunOptions, own_settings
@@ -44,7 +45,7 @@ def coding_agent(effort: Effort | None = None) -> Agent:
 
 
 def user_folder() -> Path:
-    return Path(os.environ.get("HOOKHOST_HOME") or "~/.hookhost").expanduser().absolute()
+    return expand_home(os.environ.get("HOOKHOST_HOME") or "~/.hookhost").absolute()
 
 
 def flag_layers(

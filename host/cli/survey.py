@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..contracts.home import expand_home
 from ..registry.dev import dev_parts
 from ..registry.generation import Generation, Sources
 from ..registry.settings import environment_layers
@@ -18,7 +19,7 @@ def sources_here(
     assignments: Sequence[str] | None = None, disable: Sequence[str] | None = None, dev: Sequence[Path] | None = None
 ) -> Sources:
     """What a run in the current folder would load from."""
-    home, paths = user_folder(), [path.expanduser().resolve() for path in dev or ()]
+    home, paths = user_folder(), [expand_home(path).resolve() for path in dev or ()]
     project = open_project(Path.cwd(), home, [part for path in paths for part in dev_parts(path)])
     overrides = [*environment_layers(os.environ), *flag_layers(assignments, disable)]
     return Sources(home=home, project=project, overrides=overrides, dev=paths)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ..contracts.home import expand_home
 from ..errors import ConfigError
 from ..registry.dev import dev_parts
 from ..trust.approvals import Approvals
@@ -43,7 +44,7 @@ def trust(
 def offer_trust(start: Path, dev: Sequence[Path]) -> None:
     """Before a terminal starts, ask about a project whose files would otherwise be skipped, or stop it."""
     project = open_project(
-        start, user_folder(), [part for path in dev for part in dev_parts(path.expanduser().resolve())]
+        start, user_folder(), [part for path in dev for part in dev_parts(expand_home(path).resolve())]
     )
     if project.approvals and not project.trusted and (project.snapshot.files or project.trust == "changed"):
         show(review(project))

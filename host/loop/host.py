@@ -10,6 +10,7 @@ from typing import Any, Self, Unpack
 
 from ..contracts.agent import Agent
 from ..contracts.entries import SessionStore, StoredSession
+from ..contracts.home import expand_home
 from ..contracts.mcp import McpServer, check_servers
 from ..contracts.messages import Message
 from ..contracts.tools import Tool
@@ -55,12 +56,12 @@ class Host:
         dev: Sequence[str | Path] = (),
         mcp_servers: Sequence[McpServer] = (),
     ) -> None:
-        home = None if home is None else Path(home).expanduser().absolute()
+        home = None if home is None else expand_home(home).absolute()
         if isinstance(dev, str | Path):
             raise ConfigError("Give dev as a list of paths.")
         check_servers(mcp_servers)
         self._mcp_servers = [dataclasses.replace(each, lasting=True) for each in mcp_servers]
-        paths = [Path(path).expanduser().resolve() for path in dev]
+        paths = [expand_home(path).resolve() for path in dev]
         self._project_start = (
             project.root if isinstance(project, Project) else Path(project).resolve() if project else None
         )

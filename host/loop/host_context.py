@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 from ..contracts.agent import Agent
 from ..contracts.commands import Command
 from ..contracts.entries import SessionStore, StoredSession
+from ..contracts.home import expand_home
 from ..contracts.mcp import McpServer
 from ..contracts.messages import ToolCall
 from ..errors import ConfigError
@@ -15,6 +16,7 @@ from ..events.dispatch import Outcome, deadline_paused
 from ..registry.api import service_kind
 from ..registry.contributed import SettingsFile
 from ..registry.listing import describe_plugin
+from ..session.summary import latest_session
 from ..trust.folder import Folder
 from ..trust.project import Project
 from ..trust.shelves import Shelf, project_shelves, read_shelf
@@ -62,7 +64,7 @@ class HostContext:
     def path(self, text: str) -> Path:
         """A path as a model writes it, made absolute. `..` is left in, because a folder before it may be a link."""
         if text == "~" or text.startswith("~/"):
-            return Path(self.env.get("HOME") or Path.home(), text[2:].lstrip("/"))
+            return Path(self.env.get("HOME") or expand_home("~"), text[2:].lstrip("/"))
         return self.cwd / text
 
     @property
@@ -186,13 +188,7 @@ class HostContext:
 
     async def read_session(self, id: str | None) -> StoredSession:
         """The session with this id or, with None, this folder's latest."""
-        if id is None:
-            if not (latest := await self.store.summaries(self.cwd, limit=1)):
-                raise ConfigError(
-                    "This folder has no sessions. `hookhost sessions --all` lists those of other folders."
-                )
-            id = latest[0].header.id
-        return await self.store.read(id)
+        return await self.store.read(await latest_session(self.store, self.cwd) if id is None else id)
 
     async def delete_sessions(self, ids: Iterable[str]) -> list[str]:
         """Remove sessions with all that is kept for them, and return the ids. One that is in use is left alone."""

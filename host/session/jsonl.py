@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from ..contracts.data import clean_text
 from ..contracts.entries import FORMAT_VERSION, Entry, SessionHeader, SessionSummary, StoredSession
+from ..contracts.home import expand_home
 from ..errors import ConfigError, did_you_mean
 from .lazy import Entries, whole
 from .records import BUFFER, read_header, read_nodes
@@ -80,7 +81,7 @@ class JsonlStore:
     """Keeps each session as `ID.jsonl`, readable by its owner alone. A unique start of an id also names it."""
 
     def __init__(self, root: str | Path) -> None:
-        self.root = Path(root).expanduser().absolute()
+        self.root = expand_home(root).absolute()
 
     async def create(self, header: SessionHeader) -> JsonlWriter:
         return JsonlWriter(self._folder_for(header.cwd) / f"{header.id}.jsonl", header)

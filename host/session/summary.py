@@ -1,9 +1,18 @@
 """How stores describe a session in a list."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
-from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionSummary
+from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionStore, SessionSummary
 from ..contracts.messages import UserMessage
+from ..errors import ConfigError
+
+
+async def latest_session(store: SessionStore, cwd: Path) -> str:
+    """The id of the folder's latest session."""
+    for summary in await store.summaries(cwd, limit=1):
+        return summary.header.id
+    raise ConfigError("This folder has no sessions. `hookhost sessions --all` lists those of other folders.")
 
 
 def summarise(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from ..contracts.home import expand_home
 from .approvals import Approvals, fingerprint, readable
 from .folder import Folder, read_folder
 
@@ -44,7 +45,7 @@ def open_project(start: Path, home: Path | None, exempt: Sequence[Path] = ()) ->
     """
     root, repository, shadows = locate_project(start, home)
     # In the user's home these folders are the user's own, not a project's.
-    names = [name for name in GATED if root != Path.home().resolve() and root / name not in _own_folders(home)]
+    names = [name for name in GATED if root != expand_home("~").resolve() and root / name not in _own_folders(home)]
     snapshot = read_folder(root, names, confined=True)
     approvals = Approvals(home, root, repository) if home else None
     approved = approvals.fingerprints() if approvals else []
@@ -69,7 +70,7 @@ def locate_project(start: Path, home: Path | None) -> tuple[Path, Path | None, P
 
 
 def _own_folders(home: Path | None) -> set[Path | None]:
-    return {Path.home().resolve() / ".hookhost", home.resolve() if home else None}
+    return {expand_home("~").resolve() / ".hookhost", home.resolve() if home else None}
 
 
 def read_user_folder(home: Path) -> Folder:

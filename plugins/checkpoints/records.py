@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from hookhost import Context, CustomEntry, Data, Entry, describe, one_line
+from hookhost import Context, CustomEntry, Data, Entry, describe, expand_home, one_line
 
 from .git import CheckpointError
 from .store import Checkpoint, Store
@@ -108,7 +108,7 @@ def _folder(ctx: Context) -> Path:
     """A relative setting is taken from the user's folder, so that it is the same place whichever folder deletes."""
     if not (ctx.settings.folder or ctx.home):
         raise CheckpointError("Checkpoints need a place: set checkpoints.folder, or give the host a home.")
-    return (ctx.home or Path.cwd()) / Path(ctx.settings.folder or "checkpoints").expanduser()
+    return (ctx.home or Path.cwd()) / expand_home(ctx.settings.folder or "checkpoints")
 
 
 def _is_reply(entry: Entry) -> bool:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from hookhost import expand_home
+
 PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # weakest first
 
 APPROVED = "approved"  # in scratch: the calls that a hook allowed, by id
@@ -12,7 +14,7 @@ SKILL_HOOKS = "skill_hooks"  # in the outermost run's state
 
 
 def user_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
+    return expand_home(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").absolute()
 
 
 def user_settings() -> Path:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hookhost import ConfigError
+from hookhost import ConfigError, expand_home
 
 from .database import Vector
 
@@ -39,7 +39,7 @@ class Embedder:
         if not isinstance(choice, str):
             self._function = choice
         elif choice.startswith("local/"):
-            cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hookhost/models")
+            cache = Path(env.get("XDG_CACHE_HOME") or expand_home("~/.cache"), "hookhost/models")
             self._function = _Local(choice.removeprefix("local/"), cache, notify)
         else:
             self._function = lambda texts: _from_provider(choice, texts)
@@ -96,7 +96,7 @@ class _Local:
             )
         options: dict[str, Any] = {"cache_dir": str(self._cache), "threads": 1}
         if name.startswith(("/", "~", ".")):
-            return TextEmbedding(name, specific_model_path=str(Path(name).expanduser()), **options)
+            return TextEmbedding(name, specific_model_path=str(expand_home(name)), **options)
         # Asking fastembed whether it has a model makes it log errors, so a finished download leaves a mark.
         if (mark := self._cache / f"{name.replace('/', '--')}.ready").exists():
             try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from hookhost import ConfigError, Data, Registry, SessionStore, hookimpl
+from hookhost import ConfigError, Data, Registry, SessionStore, expand_home, hookimpl
 
 HOOKHOST_API = 1
 
@@ -28,6 +28,6 @@ def register(registry: Registry) -> None:
         from .store import PostgresStore
 
         folder = settings.output_folder or (home and home / "sessions/postgres")
-        return PostgresStore(Database(settings.url.get_secret_value()), folder and folder.expanduser().absolute())
+        return PostgresStore(Database(settings.url.get_secret_value()), folder and expand_home(folder).absolute())
 
     registry.session_store("postgres", make)

@@ -5,10 +5,9 @@ import shlex
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from hookhost import ConfigError, Context, Workflow, WorkflowResult, decode_text, one_line, printable
+from hookhost import ConfigError, Context, Workflow, WorkflowResult, decode_text, expand_home, one_line, printable
 from hookhost.events import Event, Notification, PluginFailed
 
 from .agents import Answer
@@ -24,7 +23,7 @@ def read_json(given: str | None) -> Any:
         return None
     if given == "-" or given.startswith("@"):
         try:
-            with sys.stdin.buffer if given == "-" else Path(given[1:]).expanduser().open("rb") as file:
+            with sys.stdin.buffer if given == "-" else expand_home(given[1:]).open("rb") as file:
                 content = file.read(MAX_VALUE_BYTES + 1)
         except OSError as error:
             raise ConfigError(f"{given[1:]} cannot be read: {error.strerror}.") from None

@@ -50,7 +50,7 @@ def test_continue_resume_and_fork(cli, server, home, project):
     assert listing[1].endswith(f"A  (fork of {first})")
     assert cli("sessions", cwd=project.parent).stdout == ""
     assert len(cli("sessions", "--all", cwd=project.parent).stdout.splitlines()) == 3
-    assert "no session to continue" in cli.error("run", "--continue", "Go.", cwd=project.parent)
+    assert "This folder has no sessions" in cli.error("run", "--continue", "Go.", cwd=project.parent)
     assert "No session has the id ../x" in cli.error("run", "--resume", "../x", "Go.")
 
 
