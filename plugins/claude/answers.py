@@ -10,11 +10,10 @@ from pydantic.alias_generators import to_camel
 
 from hookhost import one_line
 
-from .declared import Hook
+from .declared import GUARD, STOPS, Hook
 from .handlers import Output
 
 PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
-IGNORE_ON_FAILURE = ("Stop", "SubagentStop")
 NOT_HONOURED = ("initialUserMessage", "sessionTitle", "watchPaths", "reloadSkills")
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)  # "Deny" must not be ignored
 
@@ -67,7 +66,7 @@ class Answer:
 def no_answer(hook: Hook, why: str) -> Answer:
     """Here we differ from Claude: a guard that has not said yes has said no."""
     problem = f"The {hook} {why}"
-    return Answer(hook, problem if hook.event == "PreToolUse" or _blocks_on_failure(hook) else None, warnings=[problem])
+    return Answer(hook, problem if hook.event == GUARD or _blocks_on_failure(hook) else None, warnings=[problem])
 
 
 def interpret(hook: Hook, output: Output) -> Answer:
@@ -127,4 +126,4 @@ def _take(reply: Reply, answer: Answer) -> None:
 
 
 def _blocks_on_failure(hook: Hook) -> bool:
-    return hook.handler.on_failure == "block" and hook.event not in IGNORE_ON_FAILURE and not hook.in_background
+    return hook.handler.on_failure == "block" and hook.event not in STOPS and not hook.in_background

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
-from hookhost import ConfigError, Context, Finding, FrontMatter, RuleChecker, did_you_mean, one_line
+from hookhost import ConfigError, Context, Finding, FrontMatter, RuleChecker, did_you_mean, nearest, one_line
 
+GUARD = "PreToolUse"
+STOPS = ("Stop", "SubagentStop")
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 OUTSIDE_RUNS = ("SessionEnd", "ConfigChange", "Notification", "Interrupt", "StopFailure")
 EVENTS = (
@@ -74,13 +76,14 @@ class Handler(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Hook:
-    """`variables` are those of the plugin folder that it is from."""
+    """`variables` are those of the plugin folder that it is from. One with a `fault` is a guard that cannot start."""
 
     event: str
     matcher: str
     handler: Handler
     place: str
     variables: Mapping[str, str] = field(default_factory=dict)
+    fault: str = ""
 
     def __str__(self) -> str:
         return f"{self.event} hook at {self.place}"
@@ -104,16 +107,11 @@ class Hook:
         return min(seconds, MOST_AT_END) if self.event == "SessionEnd" else seconds
 
     def matches(self, names: Sequence[str]) -> bool:
-        """A list may use any of the names. A regular expression sees the first, or all of an MCP tool's."""
-        if not names or self.matcher.strip() in ("", "*"):
-            return True
-        if re.fullmatch(r"[\w ,|-]+", self.matcher, re.ASCII):
-            return any(each.strip() in names for each in re.split("[|,]", self.matcher))
-        return any(map(_regex(self.matcher).search, names if names[0].startswith("mcp__") else names[:1]))
+        return not names or _matches(self.matcher, names)
 
 
 class Declared:
-    """The hooks of one file that can run, and `findings` about the rest."""
+    """The hooks of one file, and `findings` about them. One that is not valid is skipped, unless it is a guard."""
 
     def __init__(self, ctx: Context | None, variables: Mapping[str, str] | None = None) -> None:
         self.hooks: list[Hook] = []
@@ -124,15 +122,16 @@ class Declared:
     def read(self, events: Any, place: Callable[..., str]) -> Self:
         """`place(*keys)` says where something is."""
         if not isinstance(events or {}, dict):
-            self._skip(place(), "hooks must map each event to a list")
+            self.unreadable(events, place(), "hooks must map each event to a list")
             return self
         for event, groups in (events or {}).items():
             for index, group in enumerate(_listed(groups)):
                 if not isinstance(group, dict):
-                    self._skip(place(event, index), "it must be an object with `hooks`")
+                    self._reject({"event": event}, place(event, index), "it must be an object with `hooks`")
                 elif "hooks" not in group:  # a handler with no group around it
                     self.add({**group, "event": event}, place(event, index))
                 else:
+                    self._note_unknown(group.keys() - {"matcher", "hooks", "description"}, place(event, index), "group")
                     for number, handler in enumerate(_listed(group["hooks"])):
                         fields = handler if isinstance(handler, dict) else {"command": handler}
                         where = place(event, index, "hooks", number)
@@ -143,12 +142,12 @@ class Declared:
         try:
             return self.read(header.value("hooks"), lambda *_: where)
         except ConfigError as error:
-            self._skip(where, str(error).rstrip("."))
+            self.unreadable(header.text("hooks"), where, str(error))
             return self
 
-    def add(self, fields: dict[str, Any], where: str) -> None:
+    def add(self, given: Mapping[str, Any], where: str) -> None:
+        fields = {key: value for key, value in given.items() if value is not None}
         event, matcher = str(fields.pop("event", "")), fields.pop("matcher", None) or ""
-        fields = {key: value for key, value in fields.items() if value is not None}
         if event in NO_COUNTERPART:
             self.findings.append(Finding("note", f"{where}: this hook never runs: hookhost has no event like {event}."))
             return
@@ -156,23 +155,25 @@ class Declared:
             hook = Hook(event, matcher, Handler.model_validate(fields), where, self._variables)
         except ValidationError as error:
             problem = error.errors()[0]
-            self._skip(where, ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")]))
+            why = ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")])
+            self._reject(given, where, why)
             return
-        if why := next(self._objections(hook), None):
-            self._skip(where, why)
+        if objection := next(self._objections(hook), None):
+            self._reject(given, where, objection)
             return
         self.hooks.append(hook)
-        for key in hook.handler.model_extra or ():
-            self.findings.append(Finding("note", f"{where}: a hook has no field {key}, so it is ignored."))
+        self._note_unknown(hook.handler.model_extra or (), where, "hook")
+
+    def unreadable(self, written: object, where: str, why: str) -> None:
+        """What is written there cannot be taken apart, so it is a guard if it so much as names their event."""
+        self._reject({"event": GUARD if GUARD.casefold() in str(written).casefold() else ""}, where, why)
 
     def _objections(self, hook: Hook) -> Iterator[str]:
         if hook.event not in EVENTS:
-            yield f"no event is named {hook.event!r:.60}.{did_you_mean(hook.event, EVENTS)}".rstrip(".")
-        try:
-            hook.matches(["any"])
-        except (re.error, AttributeError, RecursionError, OverflowError):
+            yield f"no event is named {hook.event!r:.60}.{did_you_mean(hook.event, EVENTS)}"
+        if not _can_match(hook.matcher):
             yield f"the matcher {hook.matcher!r:.60} is neither a list of names nor a regular expression"
-        if (rule := re.fullmatch(_RULE, hook.matcher)) and not hook.matches([rule[1]]):
+        if _is_rule(hook.matcher):
             yield f"the matcher {hook.matcher!r:.60} can match no tool's name. A rule belongs in `if`"
         if hook.needs_run and hook.event in OUTSIDE_RUNS:
             yield f"{hook.event} takes only command and http hooks"
@@ -182,12 +183,34 @@ class Declared:
             if hook.event not in TOOL_EVENTS:
                 yield "`if` works only on events about a tool"
             if self._check and (problem := self._check(condition, restricts=True)):
-                yield problem.rstrip(".")
+                yield problem
 
-    def _skip(self, where: str, why: str) -> None:
-        self.findings.append(
-            Finding("fault", f"{where}: a hook is skipped: {one_line(why, 300)}{'.' * (why[-1] != '?')}")
-        )
+    def _reject(self, fields: Mapping[str, Any], where: str, why: str) -> None:
+        why = one_line(why, 300).rstrip(".") + "." * (why[-1] != "?")
+        if guard := self._guard_meant(fields, where, why):
+            self.hooks.append(guard)
+        effect = "refuses all that it may cover until it is corrected" if guard else "is skipped"
+        self.findings.append(Finding("fault", f"{where}: a hook {effect}: {why}"))
+
+    def _guard_meant(self, fields: Mapping[str, Any], where: str, why: str) -> Hook | None:
+        """It covers as little as the parts that can be read allow."""
+        event = nearest(str(fields.get("event")), (*EVENTS, *NO_COUNTERPART))
+        blocks = str(fields.get("onFailure")).casefold() == "block" and event in EVENTS and event not in STOPS
+        if not (event and (event == GUARD or blocks)) or True in (fields.get("async"), fields.get("asyncRewake")):
+            return None
+        matcher, condition = fields.get("matcher") or "", fields.get("if")
+        if not _can_match(matcher):
+            matcher = ""
+        elif _is_rule(matcher):
+            matcher, condition = matcher.partition("(")[0], matcher
+        if not (isinstance(condition, str) and self._check) or self._check(condition, restricts=True):
+            condition = None
+        return Hook(event, matcher, Handler.model_construct(condition=condition, on_failure="block"), where, fault=why)
+
+    def _note_unknown(self, keys: Iterable[object], where: str, owner: str) -> None:
+        self.findings += [
+            Finding("note", f"{where}: a {owner} has no field {key}, so it is ignored.") for key in sorted(map(str, keys))
+        ]
 
 
 def own_hooks(tables: Sequence[Any], ctx: Context | None) -> Declared:
@@ -201,7 +224,7 @@ def own_hooks(tables: Sequence[Any], ctx: Context | None) -> Declared:
 def checked(table: Any) -> Any:
     """Our own format is strict, as all settings are."""
     for finding in own_hooks([table], None).findings:
-        why = finding.text.partition(": ")[2].removeprefix("a hook is skipped: ").replace(", so it is ignored", "")
+        why = finding.text.split(": ", 1 + (finding.level == "fault"))[-1].replace(", so it is ignored", "")
         raise PydanticCustomError("hook", "{why}", {"why": why.rstrip(".")})
     return table
 
@@ -214,6 +237,23 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _regex(matcher: str) -> re.Pattern[str]:
-    """JavaScript names a group without the P."""
-    return re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", matcher))
+def _matches(matcher: str, names: Sequence[str]) -> bool:
+    """A list may use any of the names. A regular expression sees the first, or all of an MCP tool's."""
+    if matcher.strip() in ("", "*"):
+        return True
+    if re.fullmatch(r"[\w ,|-]+", matcher, re.ASCII):
+        return any(each.strip() in names for each in re.split("[|,]", matcher))
+    pattern = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", matcher))  # JavaScript names a group without the P
+    return any(map(pattern.search, names if names[0].startswith("mcp__") else names[:1]))
+
+
+def _can_match(matcher: Any) -> bool:
+    try:
+        _matches(matcher, ["any"])
+    except (re.error, AttributeError, RecursionError, OverflowError):
+        return False
+    return True
+
+
+def _is_rule(matcher: str) -> bool:
+    return bool((rule := re.fullmatch(_RULE, matcher)) and not _matches(matcher, [rule[1]]))

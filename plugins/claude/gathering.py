@@ -10,7 +10,8 @@ from typing import Any
 from hookhost import ConfigError, Context, Finding, FrontMatter, McpServer, Placed, Shelf, place
 from hookhost.events import SkillLoaded
 
-from .declared import Declared, Hook, own_hooks
+from .declared import GUARD, Declared, Hook, own_hooks
+from .documents import Document
 from .fetching import Source
 from .files import ClaudeFile
 from .folders import Files, PluginFolder
@@ -33,10 +34,7 @@ class Setup:
         self.forbids_bypass = next(filter(None, map(_forbids_bypass, self.files)), None)
 
         for file in self.files:
-            declared = Declared(ctx).read(
-                file.document.values.get("hooks"), functools.partial(file.document.place, "hooks")
-            )
-            self.hooks_by_file[file.path] = self._take(declared)
+            self.hooks_by_file[file.path] = self._take(_hooks_of(file.document, ctx))
         self.own_hooks = self._take(own_hooks(ctx.settings.hooks, ctx))
         for spec in ctx.settings.plugins:
             with self._errors_noted():
@@ -143,14 +141,21 @@ def make_data_folder(variables: Mapping[str, str]) -> None:
         Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+def _hooks_of(settings: Document, ctx: Context) -> Declared:
+    declared = Declared(ctx).read(settings.values.get("hooks"), functools.partial(settings.place, "hooks"))
+    for key, value in settings.values.items():
+        if key != "hooks" and key.casefold() in ("hook", "hooks", GUARD.casefold()) and value:
+            declared.unreadable({key: value}, settings.place(key), f"it belongs under `hooks`, not `{key}`")
+    return declared
+
+
 def _of_front_matter(fields: Mapping[str, str], where: str, variables: Mapping[str, str], ctx: Context) -> list[Hook]:
     parsed: dict[object, list[Hook]] = ctx.shared_cache.setdefault("front matter", {})
     if (key := (where, *fields.items())) not in parsed:
         declared = Declared(ctx, variables).read_front_matter(FrontMatter(fields), where)
         parsed[key] = declared.hooks
-        if where.startswith("the agent"):  # the skills plugin warns of a skill's
-            for finding in declared.findings:
-                ctx.notify(finding.text, warning=True)
+        for finding in (each for each in declared.findings if each.level == "fault"):
+            ctx.notify(finding.text, warning=True)
     return parsed[key]
 
 

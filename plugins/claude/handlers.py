@@ -54,6 +54,8 @@ class Judgement(Data):
 
 
 async def run(hook: Hook, scene: Scene, processes: Processes, ctx: Context) -> Output:
+    if hook.fault:
+        raise NoAnswerError(f"could not start, because it is not valid: {hook.fault}")
     limit = asyncio.timeout(hook.seconds)
     try:
         async with limit:

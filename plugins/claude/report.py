@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hookhost import Confinement, Context, Finding, place
 
+from .declared import Hook
 from .files import ClaudeFile
 from .gathering import Setup
 from .instructions import Instructions
@@ -19,7 +20,7 @@ def findings(ctx: Context) -> Iterator[Finding]:
     if setup.own_hooks:
         yield Finding("ok", f"The setting claude.hooks: {_counted({'hook': len(setup.own_hooks)})}.")
     for plugin in setup.plugins.values():
-        counts = {"hook": len(plugin.hooks), "MCP server": len(plugin.servers)}
+        counts = {"hook": _valid(plugin.hooks), "MCP server": len(plugin.servers)}
         shelved = {
             kind: sum(
                 name.casefold().endswith("/skill.md" if kind == "skill" else ".md")
@@ -47,7 +48,7 @@ def _of_file(file: ClaudeFile, setup: Setup) -> Finding:
     counts["folder"], counts["variable"] = len(permissions["additional_directories"]), len(file.tables["host"]["env"])
     mode = f", and the mode {permissions['mode']}" if "mode" in permissions else ""
     return Finding(
-        "ok", f"{place(file.path)}: {_counted(counts | {'hook': len(setup.hooks_by_file[file.path])})}{mode}."
+        "ok", f"{place(file.path)}: {_counted(counts | {'hook': _valid(setup.hooks_by_file[file.path])})}{mode}."
     )
 
 
@@ -61,6 +62,10 @@ def _unread(ctx: Context) -> Iterator[Finding]:
                 f"{place(path)} is not read: the project's root is {ctx.project.root}.",
                 "To make this folder a project, add .hookhost/config.toml to it.",
             )
+
+
+def _valid(hooks: list[Hook]) -> int:
+    return sum(not each.fault for each in hooks)
 
 
 def _counted(counts: Mapping[str, int]) -> str:

@@ -50,7 +50,6 @@ def test_matchers(claude, matcher, fires):
         ("./missing.sh", False, "could not start"),
         ("kill -KILL $$", False, "killed by SIGKILL"),
         ({"command": "exit 2", "statusMessage": None, "async": None}, False, "objects"),
-        ({"command": "exit 2", "matcher": "Bash(touch *)"}, True, "belongs in `if`"),
         ({"command": "exit 2", "matcher": "Bash(.*)"}, False, "objects"),
         ({"command": "missing", "args": []}, False, "could not run"),
         ({"command": "exit 1", "onFailure": "block"}, False, "status 1"),
@@ -64,6 +63,64 @@ def test_what_denies_and_what_only_warns(claude, handler, runs, told):
     claude.hooks(PreToolUse=handler)
     assert claude.touches() is runs
     assert told in (claude.said() if runs else claude.result.text)
+
+
+def guard(event="PreToolUse", **fields):
+    return {event: [{"matcher": "Bash", "command": "true", **fields}]}
+
+
+@pytest.mark.parametrize(
+    ("hooks", "told", "reads"),
+    [
+        (guard(timeout="soon"), "timeout: Input should be a valid number", True),
+        (guard(type="script"), "type: Input should be", True),
+        (guard(command=None, cmd="true"), "needs `command`", True),
+        (guard(matcher="Bash(touch *)"), "belongs in `if`", True),
+        (guard(**{"if": "Bash(touch"}), "Bash(touch", True),
+        (guard("pre_tool_use"), "Did you mean PreToolUse?", True),
+        (guard(matcher="Bash("), "nor a regular expression", False),
+        (guard(matcher=["Bash"]), "nor a regular expression", False),
+        ({"PreToolUse": ["./guard.sh"]}, "must be an object", False),
+        ([{"event": "PreToolUse", "command": "true"}], "must map each event", False),
+    ],
+)
+def test_a_guard_that_is_not_valid_denies_all_that_it_may_cover(claude, kit, hooks, told, reads):
+    claude.settings({"hooks": hooks})
+    claude.load(mode="bypassPermissions")
+    assert not claude.touches()
+    assert told in claude.result.text and "settings.json:" in claude.result.text
+    assert kit.call("read", {"file_path": ".claude/settings.json"}).is_error is not reads
+
+
+@pytest.mark.parametrize("where", ["top of the settings", "agent", "skill", "plugin"])
+def test_a_guard_that_is_not_valid_denies_wherever_it_is_declared(claude, kit, where):
+    text = "---\nname: careful\ndescription: Careful.\nhooks:\n  PreToolUse: [{command: true\n---\nTake care."
+    match where:
+        case "top of the settings":
+            claude.settings(guard())
+        case "agent" | "skill":
+            kit.write({"agent": ".claude/agents/careful.md", "skill": ".claude/skills/careful/SKILL.md"}[where], text)
+        case "plugin":
+            claude.settings({"hooks": guard(timeout=-1)}, ".claude/plugins/team/hooks/hooks.json")
+            kit.write(".hookhost/config.toml", '[claude]\nplugins = [".claude/plugins/team"]')
+    claude.load(mode="bypassPermissions")
+    options = {"agent": {"start_with": "careful"}, "skill": {"prompt": "/careful"}}.get(where, {})
+    (denial,) = kit.run([call("bash", command="touch x"), "Done."], **options).denied
+    assert "is not valid" in denial.reason and "until it is corrected" in claude.said()
+
+
+def test_a_hook_that_is_not_valid_and_would_have_no_say_only_warns(claude):
+    wrong = {"command": "exit 2", "timeout": "soon"}
+    others = [wrong | {"async": True}, wrong | {"if": "Bash(rm *)"}, {"command": "true", "matcher": "Bash(rm *)"}]
+    claude.hooks(PreToolUse=others, PostToolUs="exit 2", UserPromptSubmit=wrong, Stop=wrong | {"onFailure": "block"})
+    assert claude.touches()
+    assert claude.said().count("a hook is skipped") == 4
+
+
+def test_a_hook_that_is_to_block_on_failure_blocks_if_it_is_not_valid(claude, kit):
+    claude.hooks(UserPromptSubmit={"command": "true", "timeout": "soon", "onFailure": "block"})
+    with pytest.raises(RunBlockedError, match="not valid: timeout"):
+        kit.run()
 
 
 @pytest.mark.parametrize("event", ["PreToolUse", "PermissionRequest"])
