@@ -1,11 +1,14 @@
 """Which agent holds the conversation. That follows from the log, so a handoff outlasts a crash."""
 
+from collections.abc import Callable
+from typing import Any
+
 from ..concurrency import resolved
 from ..contracts.agent import Agent
 from ..contracts.entries import AgentEntry
 from ..contracts.model import Model
-from ..errors import ConfigError, choices
-from ..events import PostHandoff
+from ..errors import ConfigError, ToolError, choices
+from ..events import PostHandoff, PreHandoff
 from ..registry.settings import pair_layers
 from .assemble import restart_context, select_tools, update_prompt
 from .models import choose_model
@@ -91,10 +94,21 @@ async def record_holder(run: RunState) -> None:
         await _record(run, run.agent.name)
 
 
-async def offer(run: RunState, name: str) -> None:
+async def offer(run: RunState, name: str, input: dict[str, Any], prepare: Callable[[], object] | None) -> None:
+    target = find_agent(run, name).name
+    _refuse_if_offered(run)
+    verdict = (await run.dispatch(PreHandoff(agent=run.agent.name, target=target, input=input))).verdict
+    if verdict and verdict.decision == "deny":
+        raise ToolError(f"The handoff was refused by {verdict.plugin}: {verdict.reason}")
+    if prepare:
+        await resolved(prepare())
+    _refuse_if_offered(run)  # another may have gone through meanwhile
+    await _record(run, target, offered_by=run.agent.name)
+
+
+def _refuse_if_offered(run: RunState) -> None:
     if (entry := run.projection.holder) and entry.offered_by:
-        raise ConfigError(f"The conversation is already being passed to {entry.agent}.")
-    await _record(run, find_agent(run, name).name, offered_by=run.agent.name)
+        raise ToolError(f"The conversation is already being passed to {entry.agent}.")
 
 
 async def take_over(run: RunState) -> None:
@@ -110,8 +124,7 @@ async def take_over(run: RunState) -> None:
     run.agent = find_agent(run, entry.agent)
     run.use(run.generation)
     check_plugins(run)
-    own = None if run.agent is run.first_agent else run.agent.model
-    run.model_choice = own or run.usual_model or _model_of(run) or run.settings["host"].model or "default"
+    run.model_choice = _model_of(run) or run.settings["host"].model or "default"
     run.model = await choose_model(run)
     await select_tools(run)
     await update_prompt(run, prefix_lost=True)
@@ -122,7 +135,7 @@ async def take_over(run: RunState) -> None:
 
 def _model_of(run: RunState) -> str | Model | None:
     own = None if run.agent is run.first_agent else run.agent.model
-    return own or run.options.get("model") or run.first_agent.model
+    return own or run.usual_model or run.options.get("model") or run.first_agent.model or run.given_agent.model
 
 
 async def _record(run: RunState, agent: str, offered_by: str | None = None) -> None:

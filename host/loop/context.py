@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -254,9 +254,14 @@ class Context(HostContext):
         """
         return await call_for_plugin(self._run, self.plugin, name, input, ask=ask)
 
-    async def hand_off(self, agent: str) -> None:
-        """Pass the conversation to the agent of this name, once the current turn is over."""
-        await offer(self._run, agent)
+    async def hand_off(
+        self, agent: str, input: dict[str, Any] | None = None, *, prepare: Callable[[], object] | None = None
+    ) -> None:
+        """Pass the conversation to the agent of this name, once the current turn is over.
+
+        Raises `ToolError` if PreHandoff, which gets `input`, refuses. `prepare` runs after that, and may raise too.
+        """
+        await offer(self._run, agent, input or {}, prepare)
 
     async def run_agent(self, agent: Agent, prompt: str, *, aside: bool = False) -> Result:
         """Run an agent in a session of its own, under this run's gates and budget, by default on its model.

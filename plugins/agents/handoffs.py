@@ -1,7 +1,7 @@
 """The tools that pass the conversation to another agent."""
 
 import asyncio
-import inspect
+import functools
 import itertools
 from typing import Any
 
@@ -19,7 +19,6 @@ from hookhost import (
     UserMessage,
     tool_name,
 )
-from hookhost.events import PreHandoff
 
 
 class NoInput(BaseModel):
@@ -32,12 +31,11 @@ def transfer_tool(way: Handoff, ctx: Context) -> Tool:
         raise ConfigError(f"The input_type of the handoff to {way.name} must be a pydantic model.")
 
     async def transfer(input: dict[str, Any], ctx: Context) -> str:
-        async with ctx.scratch.setdefault("handing off", asyncio.Lock()):  # of two in one reply, only one goes through
-            await _check(target.name, input, ctx)
-            given = model.model_validate(input) if way.input_type else None
-            if way.on_handoff and inspect.isawaitable(outcome := way.on_handoff(given, ctx)):
-                await outcome
-            await ctx.hand_off(target.name)
+        given = model.model_validate(input) if way.input_type else None
+        prepare = functools.partial(way.on_handoff, given, ctx) if way.on_handoff else None
+        async with ctx.scratch.setdefault("handing off", asyncio.Lock()):  # of two in one reply, only one is prepared
+            _refuse_cycle(ctx)
+            await ctx.hand_off(target.name, input, prepare=prepare)
         return f"{target.name} now has the conversation."
 
     return Tool(
@@ -50,18 +48,12 @@ def transfer_tool(way: Handoff, ctx: Context) -> Tool:
     )
 
 
-async def _check(target: str, input: dict[str, Any], ctx: Context) -> None:
+def _refuse_cycle(ctx: Context) -> None:
     since_prompt = itertools.takewhile(lambda entry: not _is_prompt(entry), reversed(ctx.entries))
-    changes = [each for each in since_prompt if isinstance(each, AgentEntry)]
-    if changes and changes[0].offered_by:
-        raise ToolError(f"The conversation is already being passed to {changes[0].agent}.")
-    earlier = [each.offered_by for each in changes if each.offered_by]
+    earlier = [each.offered_by for each in since_prompt if isinstance(each, AgentEntry) and each.offered_by]
     if len(earlier) >= ctx.settings.max_handoffs:
         route = " > ".join([*reversed(earlier[:4]), ctx.agent.name])
         raise ToolError(f"Refused after {len(earlier)} handoffs with no answer ({route}). Answer the user yourself.")
-    verdict = (await ctx.emit(PreHandoff(agent=ctx.agent.name, target=target, input=input))).verdict
-    if verdict and verdict.decision == "deny":
-        raise ToolError(f"The handoff was refused by {verdict.plugin}: {verdict.reason}")
 
 
 def _is_prompt(entry: Entry) -> bool:

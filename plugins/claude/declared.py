@@ -209,7 +209,8 @@ class Declared:
 
     def _note_unknown(self, keys: Iterable[object], where: str, owner: str) -> None:
         self.findings += [
-            Finding("note", f"{where}: a {owner} has no field {key}, so it is ignored.") for key in sorted(map(str, keys))
+            Finding("note", f"{where}: a {owner} has no field {key}, so it is ignored.")
+            for key in sorted(map(str, keys))
         ]
 
 

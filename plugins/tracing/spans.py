@@ -73,7 +73,7 @@ class RunSpans:
             case on.PreHandoff():
                 self._start_handoff(event.agent, event.target)
             case on.PostHandoff():
-                if "handoff" not in self._open:  # a plugin made it, or an earlier process did
+                if "handoff" not in self._open:  # an earlier run offered it
                     self._start_handoff(event.previous, event.agent)
                 self._end("handoff")
             case on.TurnEnd():

@@ -1,7 +1,18 @@
 import pytest
 from pydantic import BaseModel
 
-from hookhost import Agent, ConfigError, Handoff, Host, LimitReachedError, RunFailedError, ToolError, Until, tool
+from hookhost import (
+    Agent,
+    ConfigError,
+    Context,
+    Handoff,
+    Host,
+    LimitReachedError,
+    RunFailedError,
+    ToolError,
+    Until,
+    tool,
+)
 from hookhost.events import CacheBreak, Defer, Deny, PostHandoff, PreHandoff, PreToolUse
 from hookhost.testing import FakeModel, call
 from support import of_type, results_of
@@ -88,6 +99,21 @@ async def test_a_refused_or_second_handoff_is_a_result_and_the_agent_goes_on():
     refused, passed, second = results_of(result)
     assert "Closed." in refused.text and not passed.is_error and "already being passed to b" in second.text
     assert result.agent.name == "b"
+
+
+async def test_a_handoff_that_a_tool_makes_by_itself_can_be_refused_too():
+    async def escalate(ctx: Context) -> None:
+        await ctx.hand_off("Explore")
+
+    async with Host(extra_plugins=[PreHandoff.on(lambda: Deny("Closed."))]) as host:
+        result = await host.run(agent := Agent(model=FakeModel([call("escalate"), "Done."]), tools=[escalate]), "Hi.")
+    assert "Closed." in results_of(result)[0].text and result.agent is agent
+
+
+async def test_an_agent_that_is_started_with_and_has_no_model_uses_the_callers():
+    async with Host() as host:
+        result = await host.run(team(FakeModel(["Paid."])), "Hi.", start_with="billing")
+    assert (result.agent.name, result.output) == ("Billing", "Paid.")
 
 
 async def test_a_cycle_of_handoffs_ends_in_a_clear_result():
