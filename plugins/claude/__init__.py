@@ -112,7 +112,7 @@ def _settings_files(around: Surroundings) -> Iterable[SettingsFile]:
 
 
 def _has_files(ctx: Context) -> bool:
-    return bool(ctx.settings_files or ctx.settings.plugins)
+    return bool(ctx.settings.plugins) or any(getattr(each, "acts_in_runs", False) for each in ctx.settings_files)
 
 
 def _in_use(ctx: Context) -> bool:

@@ -1,5 +1,6 @@
 """A JSON file that can say on which line a value is."""
 
+import functools
 import json
 import re
 from dataclasses import dataclass
@@ -22,7 +23,11 @@ class Document:
     def place(self, *keys: str | int) -> str:
         """Of the value under these keys, or else of the nearest one above it."""
         found = (self.lines[keys[:depth]] for depth in range(len(keys), 0, -1) if keys[:depth] in self.lines)
-        return place(self.path, next(found, 1))
+        return f"{self._shown}:{next(found, 1)}"
+
+    @functools.cached_property
+    def _shown(self) -> str:
+        return place(self.path)
 
     def table(self, *keys: str) -> dict[str, Any]:
         """Empty if it is absent. Raises `ConfigError` if it is something else."""

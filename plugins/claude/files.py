@@ -1,5 +1,6 @@
 """Claude's settings files, as layers of our own settings."""
 
+import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ HONOURED = (
     "$schema", "permissions", "env", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs", "skillOverrides",
     "disableSkillShellExecution", "disabledMcpServers", "disabledMcpjsonServers",  # the mcp plugin reads the last two
 )  # fmt: skip
+HOOK_KEYS = ("hooks", "hook", "pretooluse")  # casefolded: where hooks belong, and where a guard is put by mistake
 OVERRIDES = ("on", "name-only", "user-invocable-only", "off")
 INSTEAD = {
     "model": "Choose one with --model, or with `model` in config.toml.",
@@ -34,6 +36,16 @@ class ClaudeFile(SettingsFile):
 
     document: Document
     findings: list[Finding]
+
+    @functools.cached_property
+    def acts_in_runs(self) -> bool:
+        """Otherwise all that it says is in `tables`, and runs need none of the code for hooks and plugin folders."""
+        values = self.document.values
+        return (
+            any(value for key, value in values.items() if key.casefold() in (*HOOK_KEYS, "enabledplugins"))
+            or "disableBypassPermissionsMode" in self.document.table("permissions")
+            or any(each.level == "fault" for each in self.findings)
+        )
 
 
 def read_all(around: Surroundings) -> Iterator[ClaudeFile]:

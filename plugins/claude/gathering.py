@@ -10,10 +10,10 @@ from typing import Any
 from hookhost import ConfigError, Context, Finding, FrontMatter, McpServer, Placed, Shelf, place
 from hookhost.events import SkillLoaded
 
-from .declared import GUARD, Declared, Hook, own_hooks
+from .declared import Declared, Hook, own_hooks
 from .documents import Document
 from .fetching import Source
-from .files import ClaudeFile
+from .files import HOOK_KEYS, ClaudeFile
 from .folders import Files, PluginFolder
 from .places import SKILL_HOOKS, user_folder
 
@@ -144,7 +144,7 @@ def make_data_folder(variables: Mapping[str, str]) -> None:
 def _hooks_of(settings: Document, ctx: Context) -> Declared:
     declared = Declared(ctx).read(settings.values.get("hooks"), functools.partial(settings.place, "hooks"))
     for key, value in settings.values.items():
-        if key != "hooks" and key.casefold() in ("hook", "hooks", GUARD.casefold()) and value:
+        if key != "hooks" and key.casefold() in HOOK_KEYS and value:
             declared.unreadable({key: value}, settings.place(key), f"it belongs under `hooks`, not `{key}`")
     return declared
 

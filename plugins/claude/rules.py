@@ -46,6 +46,8 @@ def _tool_of(text: str) -> str:
 
 def _tool_meant(tool: str) -> str:
     """`Bsah` is Bash."""
+    if tool in CLAUDE_NAMES.values() or tool.startswith("mcp__"):
+        return tool
     near = nearest(tool, [each for each in GENERAL_TOOLS if abs(len(each) - len(tool)) < 2])
     return (
         near

@@ -134,14 +134,18 @@ def test_doctor_says_what_loaded_and_what_did_not(claude, cli, monkeypatch):
         assert expected in report
 
 
-def test_with_no_claude_files_the_work_is_never_imported(kit):
+def test_code_is_imported_only_for_what_the_files_hold(claude, kit):
+    claude.settings({"permissions": {"deny": ["Bash(rm *)"]}, "hooks": {}}, claude.user / "settings.json")
     script = (
-        "import sys, hookhost\nfrom hookhost.testing import FakeModel\n"
-        "hookhost.run(hookhost.Agent(model=FakeModel(['Hi.'])), 'Go.')\n"
-        "print(*sorted(each for each in sys.modules if 'plugins.claude.' in each))"
+        "import asyncio, sys, hookhost\nfrom hookhost.testing import FakeModel\n"
+        "async def run(**options):\n"
+        "    async with hookhost.Host(**options) as host:\n"
+        "        await host.run(hookhost.Agent(model=FakeModel(['Hi.'])), 'Go.')\n"
+        "    print(*sorted(each.rpartition('.')[2] for each in sys.modules if 'plugins.claude.' in each))\n"
+        f"asyncio.run(run())\nasyncio.run(run(home={str(kit.home)!r}))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["hookhost_plugins.claude.places"]
+    assert done.stdout.splitlines() == ["places", "documents files names places rules"]
 
 
 def test_a_directory_of_an_unknown_user_stops_no_run(claude):
