@@ -56,6 +56,7 @@ def main():
         mock = MockModel(Path(folder), lambda record: None, lambda record, request: records.append(record))
         threading.Thread(target=mock.serve_forever, daemon=True).start()
         cases = {name: prepare(Path(folder, str(at)), *case, mock.url) for at, (name, case) in enumerate(CASES.items())}
+        time.sleep(2)  # files that have only just changed are read at every start
         times, work, sizes = {name: [] for name in cases}, {name: [] for name in cases}, {}
         for _ in range(RUNS):  # in turn, so that a busy moment falls on all alike
             for name, hookhost in cases.items():

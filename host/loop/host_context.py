@@ -154,9 +154,9 @@ class HostContext:
             self.watch(root / kind)
         sources = self._scope.generation.registrations.active("shelf source").values()
         return [
-            *(read_shelf(root, kind, stop_at) for root in own),
+            *(read_shelf(root, kind, stop_at, self.home) for root in own),
             *project_shelves(self.project, kind),
-            *(read_shelf(root, kind, stop_at, plugin) for plugin, root in self.resources.items()),
+            *(read_shelf(root, kind, stop_at, self.home, plugin) for plugin, root in self.resources.items()),
             *(shelf for each in sources for shelf in each.value(self._scope.context_for(each.plugin), kind, stop_at)),
         ]
 

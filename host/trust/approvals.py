@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from ..errors import ConfigError
+from .copies import discard_copies
 from .folder import Folder
 
 FORMAT_VERSION = 1
@@ -57,6 +58,7 @@ class Approvals:
     def revoke(self) -> None:
         for record in self._records():
             record.unlink()
+        discard_copies(self._folder.parent, self._root)
 
     def _records(self) -> list[Path]:
         """A folder keeps its own record when `git init` or a removed `.git` puts it in another family."""

@@ -1,13 +1,15 @@
 """A snapshot of the files that the host may load from a folder, read once."""
 
+import bisect
 import errno
+import functools
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from ..errors import ConfigError, place
 
@@ -27,6 +29,22 @@ _PLUGIN_FOLDERS = (".claude/plugins/", ".hookhost/plugins/")
 _NEVER_LOADED = frozenset({"__pycache__", "node_modules", ".venv", ".git", ".claude/worktrees"})
 
 
+class OnDemand(Mapping[str, bytes], Generic[T]):
+    """Files whose content is fetched from its place only when it is asked for."""
+
+    def __init__(self, places: Mapping[str, T], fetch: Callable[[T], bytes]) -> None:
+        self._places, self._fetch = places, fetch
+
+    def __getitem__(self, path: str) -> bytes:
+        return self._fetch(self._places[path])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
 @dataclass(frozen=True)
 class Folder:
     """File contents by relative path. `outside` lists symlinks that were not followed, as they lead out of `root`.
@@ -42,7 +60,7 @@ class Folder:
 
     def find(self, name: str) -> str | None:
         """The path of the file with this name, in any letter case."""
-        found = [path for path in self.files if path.casefold() == name.casefold()]
+        found = self._between(name.casefold(), f"{name.casefold()}\0")
         if len(found) > 1:
             raise ConfigError(f"{place(self.root)} holds both {' and '.join(found)}. Keep one.")
         return found[0] if found else None
@@ -59,11 +77,19 @@ class Folder:
         def inside(values: Mapping[str, T]) -> dict[str, T]:
             return {path[size:]: value for path, value in values.items() if path[:size].casefold() == prefix}
 
-        spellings = sorted(each for each in {path[:size] for path in self.files} if each.casefold() == prefix)
-        files = inside(self.files) if spellings else {}
-        return Folder(
-            self.root / (spellings[0] if spellings else name), files, (), inside(self.unreadable), inside(self.real)
-        )
+        paths = self._between(prefix, f"{name}0")  # 0 is the character after /
+        files = OnDemand(inside({path: path for path in paths}), self.files.__getitem__)
+        root = self.root / (min(paths)[:size] if paths else name)
+        return Folder(root, files, (), inside(self.unreadable), inside(self.real))
+
+    def _between(self, first: str, end: str) -> list[str]:
+        """The paths from `first` up to `end`, whatever their letter case."""
+        start, stop = (bisect.bisect_left(self._in_order, each, key=str.casefold) for each in (first, end))
+        return self._in_order[start:stop]
+
+    @functools.cached_property
+    def _in_order(self) -> list[str]:
+        return sorted(self.files, key=str.casefold)
 
 
 def decode_text(content: bytes, path: str | Path) -> str:
@@ -84,27 +110,38 @@ def read_folder(
     Of a subfolder that holds the file `stop_at`, only that is read. Give all names in lower case. With
     `markdown`, those files count wherever they are, as they do under skills/.
     """
-    reader = _Reader(root, confined, stop_at)
-    try:
-        top = [entry for entry in os.scandir(root) if entry.name.casefold() in names] if root.is_dir() else []
-        reader.walk(top, "", (os.path.realpath(root),), linked=False, markdown=markdown)
-    except OSError as error:
-        raise ConfigError(f"{place(error.filename or root)}: {error.strerror}.") from error
-    return Folder(root, reader.files, reader.outside, reader.unreadable, reader.real)
+    return Reader(root, names, confined, stop_at).read(markdown=markdown)
 
 
-class _Reader:
-    """It runs at every start, over thousands of skills, so it works on strings and makes few system calls."""
+class Reader:
+    """It may go over thousands of skills, so it works on strings and makes few system calls.
 
-    def __init__(self, root: Path, confined: bool, stop_at: str | None) -> None:
-        self._root, self._confined, self._stop_at = root, confined, stop_at
+    What it read depends on nothing but `top()`, the files and folders in `looked_at`, and where the `links` lead.
+    """
+
+    def __init__(self, root: Path, names: Sequence[str], confined: bool, stop_at: str | None = None) -> None:
+        self.root, self.names, self.confined, self.stop_at = root, tuple(names), confined, stop_at
         self._entries = self._bytes = 0
         self.files: dict[str, bytes] = {}
         self.outside: list[str] = []
         self.unreadable: dict[str, str] = {}
         self.real: dict[str, str] = {}
+        self.looked_at: list[str] = []
+        self.links: dict[str, str] = {}
 
-    def walk(
+    def top(self) -> list[os.DirEntry[str]]:
+        return (
+            [each for each in os.scandir(self.root) if each.name.casefold() in self.names] if self.root.is_dir() else []
+        )
+
+    def read(self, *, markdown: bool = False) -> Folder:
+        try:
+            self._walk(self.top(), "", (os.path.realpath(self.root),), linked=False, markdown=markdown)
+        except OSError as error:
+            raise ConfigError(f"{place(error.filename or self.root)}: {error.strerror}.") from error
+        return Folder(self.root, self.files, self.outside, self.unreadable, self.real)
+
+    def _walk(
         self, entries: list[os.DirEntry[str]], prefix: str, above: tuple[str, ...], *, linked: bool, markdown: bool
     ) -> None:
         """`above` holds the real paths of this folder and its parents. `markdown` is true in skills/ and the like."""
@@ -117,9 +154,12 @@ class _Reader:
             if entry.name in _NEVER_LOADED or path in _NEVER_LOADED:
                 continue
             real = os.path.realpath(entry) if is_link else f"{above[-1]}/{entry.name}"
-            if is_link and self._confined and not Path(real).is_relative_to(self._root):
-                self.outside.append(path)
-                continue
+            if is_link:
+                self.links[path] = real
+                if self.confined and not Path(real).is_relative_to(self.root):
+                    self.outside.append(path)
+                    continue
+                self.looked_at.append(path)
             try:
                 if is_link and not Path(real).exists():
                     _check_dangling(path, name, markdown)
@@ -129,24 +169,28 @@ class _Reader:
                         self.real[path] = real
                 elif real not in above:
                     below = markdown or name in _MARKDOWN_FOLDERS
-                    self.walk(
+                    self._walk(
                         self._list(entry, path), f"{path}/", (*above, real), linked=linked or is_link, markdown=below
                     )
             except OSError as error:
                 # Anything else may be a guard, or code that one imports.
                 if not markdown or path.casefold().removeprefix(".hookhost/").startswith("extensions/"):
-                    raise ConfigError(f"{place(self._root / path)}: {error.strerror}.") from error
+                    raise ConfigError(f"{place(self.root / path)}: {error.strerror}.") from error
                 self.unreadable[path] = f"{error.strerror}."
 
     def _list(self, folder: os.DirEntry[str], path: str) -> list[os.DirEntry[str]]:
+        self.looked_at.append(path)
         entries = list(os.scandir(folder.path))
-        if self._stop_at and "/" in path:
-            return [entry for entry in entries if entry.name.casefold() == self._stop_at] or entries
+        if self.stop_at and "/" in path:
+            return [entry for entry in entries if entry.name.casefold() == self.stop_at] or entries
         return entries
 
     def _read(self, entry: os.DirEntry[str], path: str, name: str, markdown: bool) -> None:
         by_name = _counts_by_name(path, name, markdown)
-        if not (entry.is_file() and (by_name or ("." not in name and entry.stat().st_mode & stat.S_IXUSR))):
+        if not (entry.is_file() and (by_name or "." not in name)):
+            return
+        self.looked_at.append(path)
+        if not (by_name or entry.stat().st_mode & stat.S_IXUSR):
             return
         # A skill's program is never loaded, only hashed, and leaving it out would let it change unseen.
         limit = MAX_TOTAL_BYTES if markdown and not name.endswith(".md") else MAX_FILE_BYTES
@@ -165,7 +209,7 @@ class _Reader:
         self._bytes += len(content)
 
     def _too_much(self, path: str) -> ConfigError:
-        return ConfigError(f"{place(self._root / path.partition('/')[0])} holds too much for hookhost to check.")
+        return ConfigError(f"{place(self.root / path.partition('/')[0])} holds too much for hookhost to check.")
 
 
 def _counts_by_name(path: str, name: str, markdown: bool) -> bool:

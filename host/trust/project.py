@@ -7,7 +7,8 @@ from typing import ClassVar, Literal
 
 from ..contracts.home import expand_home
 from .approvals import Approvals, fingerprint, readable
-from .folder import Folder, read_folder
+from .copies import Copy
+from .folder import Folder, Reader, read_folder
 
 Trust = Literal["trusted", "untrusted", "changed"]
 
@@ -46,10 +47,17 @@ def open_project(start: Path, home: Path | None, exempt: Sequence[Path] = ()) ->
     root, repository, shadows = locate_project(start, home)
     # In the user's home these folders are the user's own, not a project's.
     names = [name for name in GATED if root != expand_home("~").resolve() and root / name not in _own_folders(home)]
-    snapshot = read_folder(root, names, confined=True)
+    reader = Reader(root, names, confined=True)
     approvals = Approvals(home, root, repository) if home else None
     approved = approvals.fingerprints() if approvals else []
-    trust: Trust = "trusted" if fingerprint(snapshot) in approved else "changed" if approved else "untrusted"
+    copy = Copy(home, reader) if home and approved else None
+    if copy and (kept := copy.read()):
+        snapshot, present = kept
+    else:
+        present = fingerprint(snapshot := reader.read())
+        if copy and present in approved:
+            copy.keep(snapshot, present)
+    trust: Trust = "trusted" if present in approved else "changed" if approved else "untrusted"
     if trust != "trusted" and approvals and (inside := [each for each in exempt if each.is_relative_to(root)]):
         before, now = approvals.approved_texts(), readable(snapshot)
         changed = [root / path for path in before.keys() | now.keys() if before.get(path) != now.get(path)]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import ConfigError, place
-from .folder import Folder, read_folder
+from .copies import Copy
+from .folder import Folder, Reader
 from .project import Project
 
 
@@ -31,14 +32,23 @@ def project_shelves(project: Project | None, kind: str) -> Iterator[Shelf]:
             yield Shelf("project", folder, _unreadable(folder))
 
 
-def read_shelf(root: Path, kind: str, stop_at: str | None, plugin: str | None = None) -> Shelf:
+def read_shelf(root: Path, kind: str, stop_at: str | None, home: Path | None, plugin: str | None = None) -> Shelf:
     try:
-        found = read_folder(root, [kind], confined=False, stop_at=stop_at)
+        found = _read(Reader(root, [kind], confined=False, stop_at=stop_at), home)
     except ConfigError as error:
         return Shelf("plugin" if plugin else "user", Folder(root, {}), [str(error)], plugin)
     return Shelf(
         "plugin" if plugin else "user", found.under(kind), _unreadable(found), plugin, root if plugin else None
     )
+
+
+def _read(reader: Reader, home: Path | None) -> Folder:
+    if home is None or not reader.root.is_dir():
+        return reader.read()
+    if kept := (copy := Copy(home, reader)).read():
+        return kept[0]
+    copy.keep(found := reader.read())
+    return found
 
 
 def _unreadable(folder: Folder) -> list[str]:
