@@ -18,7 +18,11 @@ PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 
 
 class RpcStream:
-    """Past `CONGESTED` unread bytes, `drain` and `receive` wait. Past `MAX_BACKLOG`, the reader counts as gone."""
+    """Past `CONGESTED` unread bytes, `drain` and `receive` wait. Past `MAX_BACKLOG`, the reader counts as gone.
+
+    When the input runs out, the stream is `exhausted`, and the client may still be reading. It has `ended` once
+    nobody waits for more work.
+    """
 
     MAX_LINE: ClassVar = 32 * 2**20
     CONGESTED: ClassVar = 4 * 2**20
@@ -26,7 +30,7 @@ class RpcStream:
     SECONDS_TO_FLUSH: ClassVar = 5
 
     def __init__(self, input: int, output: int) -> None:
-        self.ended = self.interrupted = self._reader_gone = False
+        self.exhausted = self.ended = self.interrupted = self._reader_gone = False
         self.failure: str | None = None
         self._loop = asyncio.get_running_loop()
         self._line: bytes | None = None
@@ -47,7 +51,7 @@ class RpcStream:
         while True:
             await self._until(lambda: self.ended or self._line == b"" or (bool(self._line) and not self.congested))
             if self.ended or not (line := self._line):
-                self.end()
+                self.exhausted = True
                 return None
             self._line = None
             self._line_taken.release()

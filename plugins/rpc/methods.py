@@ -39,10 +39,10 @@ async def serve(launch: Launch) -> int:
         await peer.listen(
             {name: Method(types_of(each)[0], functools.partial(each, service)) for name, each in METHODS.items()}
         )
-        # Every request that came in time gets its response, and for a prompt that is the aborted run.
+        # Every request that came in time gets its response. A run goes on for as long as somebody waits for that.
         while peer.working:
             for chat in server.sessions.values():
-                if chat.run and chat.run.takes_messages:
+                if server.stream.ended and chat.run and chat.run.takes_messages:
                     chat.run.abort()
             await asyncio.wait(peer.working, timeout=0.05)
     return server.exit_status
@@ -69,16 +69,13 @@ class Service:
     @method("session/open")
     async def open(self, params: p.Opening) -> SessionStatus:
         """Begin a session, or take up a stored one."""
-        server, id = self._server, params.session_id
-        folder = server.folder(params.cwd) if id is None else await server.folder_of(id, params.cwd)
-        await server.offer_trust(folder)
-        options: RunOptions = {"start_with": params.agent} if params.agent else {}
-        return await self._adopt(await server.open(folder, **options | {"session": id}))
+        return await (await self._open(params)).status()
 
     @method("session/prompt")
     async def prompt(self, params: p.Prompt) -> p.Outcome:
         """Run a prompt or a slash command. The response comes when the run ends, however it does."""
-        chat, approves = self._chat(params), "approval" in self._client.answers
+        id, approves = params.session_id, "approval" in self._client.answers
+        chat = self._server.sessions.get(id or "") or await self._open(p.Opening(session_id=id))
         run = await chat.start(
             params.text,
             images=params.images,
@@ -131,7 +128,8 @@ class Service:
         """Open a copy of the session."""
         id = self._chat(params).id
         folder = await self._server.folder_of(id)
-        return await self._adopt(await self._server.open(folder, session=id, fork=True, from_entry=params.entry))
+        copy = await self._server.open(folder, session=id, fork=True, from_entry=params.entry)
+        return await self._adopt(copy).status()
 
     @method("session/status")
     async def status(self, params: p.InSession) -> SessionStatus:
@@ -185,9 +183,16 @@ class Service:
             raise failure
         return p.Nothing()
 
-    async def _adopt(self, chat: Conversation) -> SessionStatus:
+    async def _open(self, params: p.Opening) -> Conversation:
+        server, id = self._server, params.session_id
+        folder = server.folder(params.cwd) if id is None else await server.folder_of(id, params.cwd)
+        await server.offer_trust(folder)
+        options: RunOptions = {"start_with": params.agent} if params.agent else {}
+        return self._adopt(await server.open(folder, **options | {"session": id}))
+
+    def _adopt(self, chat: Conversation) -> Conversation:
         chat.options["listener"] = functools.partial(self.tell, chat.id)
-        return await chat.status()
+        return chat
 
     def _chat(self, params: p.InSession) -> Conversation:
         id, open = params.session_id[:100], self._server.sessions

@@ -33,7 +33,7 @@ class Peer:
         self.working: set[asyncio.Task[Any]] = set()
 
     async def listen(self, methods: Mapping[str, Method]) -> None:
-        """Until the stream ends. Requests begin in the order they came, and none waits for another."""
+        """Until no more can come. Requests begin in the order they came, and none waits for another."""
         while (message := await self._stream.receive()) is not None:
             if isinstance(message, dict):
                 self._spawn(self._reply(message, methods))
@@ -50,7 +50,7 @@ class Peer:
 
     async def ask(self, method: str, params: BaseModel, kind: type[M], seconds: float | None) -> M | None:
         """None unless the client gives a valid result in time."""
-        if self._stream.ended:
+        if self._stream.exhausted:
             return None
         id = next(self._ids)
         future = self._awaited[id] = asyncio.get_running_loop().create_future()

@@ -40,9 +40,13 @@ class InSession(Data):
     session_id: str
 
 
-class Prompt(InSession):
-    """With no text and no image, the run goes on where the session stopped. `commands` lets `/name` be a command."""
+class Prompt(Data):
+    """With no text and no image, the run goes on where the session stopped. `commands` lets `/name` be a command.
 
+    A stored session is opened if need be. With no `session_id`, a new one is.
+    """
+
+    session_id: str | None = None
     text: str | None = None
     images: tuple[Image, ...] = ()
     commands: bool = True
@@ -80,6 +84,7 @@ class Listing(Data):
 class Outcome(Data):
     """How a run ended. `usage` and `cost` are this run's. `queued` holds the messages that were never sent."""
 
+    session_id: str
     status: Literal["done", "failed", "invalid", "blocked", "limit", "waiting", "aborted", "unfinished"]
     reason: str
     output: Any

@@ -263,19 +263,20 @@ def test_a_malformed_message_gets_its_error_and_the_server_goes_on(cli):
     rpc.close()
 
 
-@pytest.mark.parametrize(("how", "status"), [("input", 0), ("output", 0), ("SIGINT", 130), ("SIGHUP", 130)])
+@pytest.mark.parametrize(("how", "status"), [("output", 0), ("SIGINT", 130), ("SIGHUP", 130)])
 def test_however_it_is_stopped_no_child_is_left_and_the_session_resumes(cli, server, project, unchecked, how, status):
     rpc = Rpc(cli)
     id = rpc.open()
     server.reply(bash("echo $$ > pid; sleep 100"), "Back.")
     running = rpc.send("session/prompt", session_id=id, text="Wait.")
     pid = wait_until(written(project / "pid"))
+    if how != "SIGINT":  # a client that dies closes both pipes
+        rpc.process.stdin.close()
     if how == "output":
         rpc.process.stdout.close()
-    elif how != "input":
+    else:
         rpc.process.send_signal(getattr(signal, how))
-    if how != "input":
-        rpc.process.wait(30)
+    rpc.process.wait(30)
     rpc.close(status)
     assert how == "output" or rpc.result(running)["status"] == "aborted"
     assert not is_running(pid)
@@ -287,6 +288,7 @@ def test_a_run_waits_for_a_slow_reader_and_nothing_is_lost(cli, home, project):
     rpc = Rpc(cli, "--model", "flood/any")
     id = rpc.open()
     running = rpc.send("session/prompt", session_id=id, text="Go.")
+    rpc.process.stdin.close()
 
     def turns():
         return len((written(project / "turns")() or "").split())
@@ -299,19 +301,33 @@ def test_a_run_waits_for_a_slow_reader_and_nothing_is_lost(cli, home, project):
     rpc.close()
 
 
-def test_the_end_of_input_stops_a_run_though_nobody_reads_and_a_late_reader_loses_nothing(
-    cli, server, home, project, unchecked
-):
-    write_files(home, {"extensions/hasty.py": "import hookhost\nhookhost.RpcStream.SECONDS_TO_FLUSH = 0\n"})
+def test_a_piped_prompt_gets_its_answer_and_what_nobody_can_approve_is_denied(cli, server, project):
+    def piped(**params):
+        calls = {"initialize": {"answers": ["approval"]}, "session/prompt": params}
+        lines = [{"jsonrpc": "2.0", "id": method, "method": method, "params": calls[method]} for method in calls]
+        return json.loads(cli("rpc", input="\n".join(map(json.dumps, lines))).stdout.splitlines()[-1])["result"]
+
+    server.reply(bash("touch made"), "Done.", "Again.")
+    first = piped(text="Go.")
+    assert first["output"] == "Done." and len(first["denied"]) == 1 and not (project / "made").exists()
+    assert piped(text="More.", session_id=first["session_id"])["output"] == "Again." and "Done." in server.requests[-1]
+
+
+def test_a_reader_that_comes_after_the_end_loses_nothing(cli, server, home, project):
+    hasty = """
+import pathlib, hookhost.events
+hookhost.RpcStream.SECONDS_TO_FLUSH = 0
+ended = hookhost.events.RunEnd.on(lambda: pathlib.Path("ended").touch())
+"""
+    write_files(home, {"extensions/hasty.py": hasty})
+    server.reply("x" * 200_000)
     rpc = Rpc(cli)
-    id = rpc.open()
-    server.reply(["x" * RpcStream.CONGESTED, bash("echo $$ > pid; sleep 600")])
-    running = rpc.send("session/prompt", session_id=id, text="Go.")
-    pid = wait_until(written(project / "pid"))
+    running = rpc.send("session/prompt", text="Go.")
     rpc.process.stdin.close()
-    wait_until(lambda: not is_running(pid))
+    wait_until((project / "ended").exists)
+    threading.Event().wait(0.3)  # time in which a server that did not wait would exit
     rpc.close()
-    assert rpc.result(running)["status"] == "aborted"
+    assert len(rpc.result(running)["output"]) == 200_000
 
 
 def test_a_prompt_or_session_as_an_argument_is_refused(cli):
