@@ -52,7 +52,7 @@ class Difference:
 
 @dataclass
 class Replay:
-    """`unjudged` names the calls and prompts that would need a model or a tool. `damage` is what could not be read."""
+    """`unjudged` names the calls and prompts that a replay cannot judge. `damage` is what could not be read."""
 
     session_id: str
     calls: int = 0
@@ -85,7 +85,8 @@ class _Walk:
         self._set_up_for: object = None
         self._whose = f" of the subagent {run.agent.name}" if run.parent else ""
         parents = {stored.header.id, stored.header.forked_from} - {None}
-        calls = {None, *(each.call_id for each in self._path if isinstance(each, CallEntry))}
+        self._tools_called = {each.call_id: each.tool for each in self._path if isinstance(each, CallEntry)}
+        calls = {None, *self._tools_called}
         self._children = [each for each in sessions if each.started_by in parents and each.started_by_call in calls]
         report.damage = [*report.damage, *stored.damage]
 
@@ -111,10 +112,16 @@ class _Walk:
         while self._children and self._children[0].time <= started_before:
             stored = await parent.runtime.store.read(self._children.pop(0).id)
             cwd = self._folders.get(stored.header.cwd, stored.header.cwd)
-            agent = _agent_or_stand_in(parent, _first_agent_of(stored))
+            agent = self._agent_of(stored)
             child = RunState(parent.runtime, agent, {"settings": self._given, "env": parent.env}, parent, False)
             child.cwd = Path(cwd) if Path(cwd).is_dir() else parent.cwd  # a worktree has gone
             await _Walk(child, stored, self._report, self._sessions, self._folders).to_the_end()
+
+    def _agent_of(self, child: StoredSession) -> Agent:
+        name, call = _first_agent_of(child), self._tools_called.get(child.header.started_by_call or "")
+        tool = self._run.find_tool(call) if call else None
+        own = tool.value.agent if tool else None
+        return own if own and own.name == name else _agent_or_stand_in(self._run, name)
 
     async def _set_up(self, policy: Mapping[str, Any]) -> None:
         """Give the run the flags that it had at this point, and the agent that held it."""
@@ -185,7 +192,9 @@ class _Walk:
         # A child may have had a tool of its own that no name leads to.
         if not (run.parent and run.find_tool(call.name) is None):
             found = await self._judge_again(call, entry)
-            if not run.wanted_live:
+            # What a stand-in lacks could only have been stricter, so it can vouch for a new denial and nothing else.
+            unsure = isinstance(run.agent, _StandIn) and any(not each.now.startswith("deny") for each in found)
+            if not (run.wanted_live or unsure):
                 return found
         self._report.unjudged.append(f"call {self._named(call)}")
         return []
@@ -234,12 +243,15 @@ def _first_agent_of(stored: StoredSession) -> str:
     return next((each.first if isinstance(each, AgentEntry) else each.agent for each in named), "agent")
 
 
+class _StandIn(Agent):
+    """Code can start a child with an agent that no name and no tool leads to."""
+
+
 def _agent_or_stand_in(run: RunState, name: str) -> Agent:
-    """Code can start a child with an agent that no name leads to."""
     try:
         return find_agent(run, name)
     except ConfigError:
-        return Agent(name=name)
+        return _StandIn(name=name)
 
 
 def _still_there(run: RunState, tools: str | Sequence[str]) -> list[str]:

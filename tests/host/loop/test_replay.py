@@ -1,6 +1,6 @@
 import pytest
 
-from hookhost import Agent, Guardrail, Host, PermissionMode, Trip, hookimpl
+from hookhost import Agent, Guardrail, Host, PermissionMode, Reject, Trip, hookimpl
 from hookhost.events import Allow, Deny, PreToolUse, Rewrite, UserPromptSubmit
 from hookhost.testing import FakeModel, call
 from support import write_files
@@ -158,8 +158,36 @@ async def test_the_calls_of_subagents_are_replayed_too():
         session = (await host.run(agent, "Go.", model=model, mode="acceptEdits")).session_id
         same = await host.replay(agent, session)
         (found,) = (await host.replay(agent, session, deny=["bash(touch a)"])).differences
-    assert (same.calls, same.differences, same.unjudged) == (5, [], ["call own {} of the subagent inline"])
+    assert (same.calls, same.differences, same.unjudged) == (5, [], [])
     assert found.subject == 'bash {"command": "touch a"} of the subagent inline' and found.now.startswith("deny")
+
+
+async def test_an_agent_as_a_tool_is_replayed_under_its_own_mode_and_guardrails():
+    def parent(**own):
+        child = Agent(model=FakeModel([bash("touch a"), bash("ls"), "Ok."]), tools=["bash"], **own)
+        return Agent(tools=[child.as_tool("helper")])  # the two have the same name
+
+    no_listing = Guardrail("tool_input", lambda call: Reject("No listing.") if "ls" in call.input["command"] else None)
+    strict = parent(mode="plan", guardrails=[no_listing])
+    async with Host() as host:
+        model = FakeModel([call("helper", prompt="Go."), "Done."])
+        session = (await host.run(strict, "Go.", model=model, mode="acceptEdits")).session_id
+        same, loosened = [await host.replay(each, session) for each in (strict, parent())]
+    assert (same.calls, same.differences, same.unjudged) == (3, [], [])
+    assert [(each.then[:4], each.now[:5]) for each in loosened.differences] == [("deny", "allow")] * 2
+
+
+async def test_of_an_agent_that_cannot_be_found_only_a_new_denial_is_a_difference():
+    async def improvise(ctx) -> str:
+        model = FakeModel([bash("touch a"), bash("ls"), "Ok."])
+        return (await ctx.run_agent(Agent(name="made", model=model, tools=["bash"], mode="plan"), "Go.")).output
+
+    agent, model = Agent(tools=[improvise]), FakeModel([call("improvise"), "Done."])
+    async with Host() as host:
+        session = (await host.run(agent, "Go.", model=model, mode="acceptEdits")).session_id
+        report = await host.replay(agent, session, deny=["bash(ls)"])
+    assert [each.subject for each in report.differences] == ['bash {"command": "ls"} of the subagent made']
+    assert report.unjudged == ['call bash {"command": "touch a"} of the subagent made']
 
 
 async def test_a_prompt_is_replayed_past_input_guardrails_and_a_gate_sees_the_model(recorded, server):
