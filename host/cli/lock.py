@@ -1,11 +1,8 @@
 """`hookhost lock`, and the check behind `--locked`. docs/replay.md describes the file."""
 
-import asyncio
-import contextlib
 import functools
 import hashlib
 import json
-import sys
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,14 +10,18 @@ from typing import Annotated, Any
 
 import typer
 
+from ..contracts.home import expand_home
 from ..contracts.manual import manual_folder
 from ..errors import ConfigError, diff, place
 from ..loop.host import Host
 from ..loop.relocating import relocated
 from ..registry.discovery import Plugin
+from ..registry.settings import HostSettings, Settings, file_layer, pair_layers
+from ..session.memory import MemoryStore
 from ..trust.folder import decode_text
+from ..trust.project import read_user_folder
+from .looking import ask_host
 from .options import Disable, Set, Tools, coding_agent, flag_layers, user_folder
-from .report import Report
 from .screen import say, show
 
 FILE = "hookhost.lock"
@@ -35,40 +36,72 @@ def lock(
     assignments: Set = None,
 ) -> None:
     """Record the plugins, the prompt and the tools in hookhost.lock, for --locked to check."""
-    layers, listener = flag_layers(assignments, disable, tools=tools), Report(quiet=True).event
+    show(ask_host(_check if check else _write, flag_layers(assignments, disable, tools=tools)))
 
-    async def write_or_check() -> str:
-        import tomli_w
 
-        async with Host(home=user_folder(), project=Path.cwd(), settings=layers, listener=listener) as host:
-            if check:
-                await check_lock(host)
-                return f"{FILE} holds."
-            state, project = await _current(host), host.generation.project
-            if project and not project.trusted and project.snapshot.files:
-                raise ConfigError("The lock would leave out this project's own files. Run `hookhost trust` first.")
-            # With no user's folder, a host has only what everybody gets.
-            with contextlib.suppress(ConfigError):
-                async with Host(project=project, settings=layers, listener=id) as plain:
-                    if own := {key.rpartition(".")[0]: None for key in _drift(await _current(plain), state)}:
-                        say(f"warning: your own files shape {', '.join(own)}, so the lock will not hold for others.")
-            (path := _root(host) / FILE).write_text(HEADER + tomli_w.dumps(state, multiline_strings=True), "utf-8")
-            return f"Locked {len(state['plugins'])} plugins and {len(state['tools'])} tools in {place(path)}."
+async def _check(host: Host) -> str:
+    await check_lock(host)
+    return f"{FILE} holds."
 
-    with contextlib.redirect_stdout(sys.stderr):
-        outcome = asyncio.run(write_or_check())
-    show(outcome)
+
+async def _write(host: Host) -> str:
+    import tomli_w
+
+    if (project := host.generation.project) and not project.trusted and project.snapshot.files:
+        raise ConfigError("The lock would leave out this project's own files. Run `hookhost trust` first.")
+    state = await _shared(host, await _current(host))
+    for name in _own_extensions(host):
+        say(f"warning: the lock will not hold for those who lack your extension {name}. To omit it: --disable {name}")
+    for name in (
+        Settings([file_layer(read_user_folder(user_folder()), trusted=True)]).table("host", HostSettings).disable
+    ):
+        say(f"warning: your own config.toml disables {name}, so the lock holds only for those who do the same.")
+    (path := _root(host) / FILE).write_text(HEADER + tomli_w.dumps(state, multiline_strings=True), "utf-8")
+    return f"Locked {len(state['plugins'])} plugins and {len(state['tools'])} tools in {place(path)}."
 
 
 async def check_lock(host: Host) -> None:
-    lines = []
-    for key, (then, now) in _drift(_read(_root(host) / FILE), await _current(host)).items():
+    locked, current = _read(_root(host) / FILE), await _current(host)
+    if not (drift := _drift(locked, current) and _drift(locked, await _shared(host, current))):
+        return
+    lines = [f"This is not what {FILE} records. If that is meant, run `hookhost lock`."]
+    for key, (then, now) in drift.items():
         lines.append(f"{'added' if then is None else 'removed' if now is None else 'changed'}: {key}")
         lines += [f"  {line}" for line in diff(then or "", now or "")]
-    if lines:
-        raise ConfigError(
-            "\n".join([f"This is not what {FILE} records. If that is meant, run `hookhost lock`.", *lines])
-        )
+    for name in _own_extensions(host):
+        if drift.get(f"plugins.{name}.from") == (None, "user"):
+            lines.append(f"{name} is your own extension. To run without it: --disable {name}")
+    raise ConfigError("\n".join(lines))
+
+
+async def _shared(host: Host, current: dict[str, Any]) -> dict[str, Any]:
+    """The prompt and tools that these plugins give someone with no settings, skills or instructions of their own.
+
+    The plugins stay as they are. Code can undo anything that the lock records, so the user's own counts too.
+    """
+    generation = host.generation
+    plain = Host(
+        project=generation.project,
+        dev=list(_own_extensions(host).values()),
+        settings=[*generation.overrides, *pair_layers({"disable": generation.host_settings.disable}, "settings")],
+        store=MemoryStore(),
+        watch=False,
+        listener=lambda event: None,
+    )
+    try:
+        async with plain:
+            shared = await _current(plain) | {"plugins": current["plugins"]}
+    except ConfigError as error:
+        say(f"warning: your own files count against the lock, since the project does not load without them: {error}")
+        return current
+    if own := {key.rpartition(".")[0]: None for key in _drift(shared, current)}:
+        say(f"Your own files also shape {', '.join(own)}. That is no part of the lock.")
+    return shared
+
+
+def _own_extensions(host: Host) -> dict[str, Path]:
+    found = {each.name: Path(each.location) for each in host.generation.loaded if each.origin == "user"}
+    return {name: path.parent if path.name == "__init__.py" else path for name, path in found.items()}
 
 
 def _drift(locked: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, tuple[str | None, str | None]]:
@@ -83,10 +116,10 @@ def _root(host: Host) -> Path:
 async def _current(host: Host) -> dict[str, Any]:
     root, generation = _root(host), host.generation
     request = await host.context_for("host").preview(coding_agent(), cwd=root, opening=False)
-    places = {manual_folder(): "<manual>", root: "<project>", generation.home: "<user folder>", Path.home(): "~"}
+    places = {manual_folder(): "<manual>", root: "<project>", user_folder(): "<user folder>", expand_home("~"): "~"}
     places |= {each.value: f"<{name}>" for name, each in generation.registrations.active("resources").items()}
 
-    portable = functools.partial(relocated, folders={str(path): name for path, name in places.items() if path})
+    portable = functools.partial(relocated, folders={str(path): name for path, name in places.items()})
     return {
         "version": FORMAT_VERSION,
         "plugins": {plugin.name: _identity(plugin) for plugin in generation.loaded if plugin.origin != "code"},

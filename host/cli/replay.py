@@ -1,8 +1,5 @@
 """`hookhost replay`"""
 
-import asyncio
-import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +9,7 @@ from ..errors import diff
 from ..loop.host import Host
 from ..loop.replay import Difference, Replay
 from ..session.jsonl import read_session
+from .looking import ask_host
 from .options import (
     AllowRules,
     AskRules,
@@ -24,9 +22,7 @@ from .options import (
     coding_agent,
     flag_layers,
     policy,
-    user_folder,
 )
-from .report import Report
 from .screen import say, show
 
 
@@ -42,36 +38,26 @@ def replay(
     assignments: Set = None,
 ) -> int:
     """Show what this project's plugins would now decide otherwise in recorded sessions. Exits 1 if anything differs."""
-    home, layers = user_folder(), flag_layers(assignments, disable)
+    settings = policy(mode, allow, ask, deny, sandbox)
 
-    async def replay_all() -> list[Replay]:
-        settings, reports = policy(mode, allow, ask, deny, sandbox), []
-        async with Host(
-            home=home,
-            store=home / "sessions",
-            project=Path.cwd(),
-            settings=layers,
-            dev=dev or (),
-            listener=Report(quiet=True).event,
-        ) as host:
-            project = host.generation.project
-            assert project
-            for each in sessions:
-                stored = read_session(Path(each)) if each.lower().endswith(".jsonl") else await host.store.read(each)
-                cwd = Path(stored.header.cwd)
-                cwd = cwd if cwd.is_dir() and cwd.is_relative_to(project.root) else Path.cwd()
-                reports.append(await host.replay(coding_agent(), stored, cwd=cwd, settings=settings))
+    async def replay_all(host: Host) -> list[Replay]:
+        project, reports = host.generation.project, []
+        assert project
+        for each in sessions:
+            stored = read_session(Path(each)) if each.lower().endswith(".jsonl") else await host.store.read(each)
+            cwd = Path(stored.header.cwd)
+            cwd = cwd if cwd.is_dir() and cwd.is_relative_to(project.root) else Path.cwd()
+            reports.append(await host.replay(coding_agent(), stored, cwd=cwd, settings=settings))
         return reports
 
-    with contextlib.redirect_stdout(sys.stderr):
-        reports = asyncio.run(replay_all())
+    reports = ask_host(replay_all, flag_layers(assignments, disable), dev or ())
     for report in reports:
         for problem in report.damage:
             say(f"warning: {problem}")
         for difference in report.differences:
             show(f"{difference.kind} {difference.subject}  (entry {difference.entry_id})\n{_indented(difference)}\n")
         for subject in report.unjudged:
-            show(f"{subject}\n  not judged: that needs a model or a tool, and a replay has neither\n")
+            show(f"{subject}\n  not judged: that needs a model, a tool or an agent that a replay does not have\n")
         calls, found = report.calls, len(report.differences)
         show(f"{report.session_id}: {calls} call{'s' * (calls != 1)}, {found or 'no'} difference{'s' * (found != 1)}.")
     return int(any(report.differences for report in reports))

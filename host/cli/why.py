@@ -1,14 +1,11 @@
 """`hookhost why`"""
 
-import asyncio
-import contextlib
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..loop.host import Host
+from .looking import ask_host
 from .options import (
     AllowRules,
     AskRules,
@@ -21,9 +18,7 @@ from .options import (
     coding_agent,
     flag_layers,
     policy,
-    user_folder,
 )
-from .report import Report
 from .screen import show
 
 
@@ -41,13 +36,9 @@ def why(
     assignments: Set = None,
 ) -> None:
     """Show each plugin's verdict on a call, and the rule and file behind it. The call does not run."""
-    layers, listener = flag_layers(assignments, disable, model), Report(quiet=True).event
+    settings = policy(mode, allow, ask, deny, sandbox)
 
-    async def explain() -> str:
-        async with Host(home=user_folder(), project=Path.cwd(), settings=layers, listener=listener) as host:
-            settings = policy(mode, allow, ask, deny, sandbox)
-            return await host.context_for("host").why(call, coding_agent(), settings=settings)
+    async def explain(host: Host) -> str:
+        return await host.context_for("host").why(call, coding_agent(), settings=settings)
 
-    with contextlib.redirect_stdout(sys.stderr):
-        text = asyncio.run(explain())
-    show(text)
+    show(ask_host(explain, flag_layers(assignments, disable, model)))
