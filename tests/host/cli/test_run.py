@@ -34,7 +34,7 @@ def test_the_fast_path_imports_nothing_heavy_and_the_prompt_is_small(cli, server
     server.reply("Hi.")
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     imported = {line.rpartition("|")[2].strip() for line in cli("run", "Go.").stderr.splitlines()}
-    assert "httpx2" in imported
+    assert "pycurl" in imported
     assert not imported & {"anthropic", "litellm", "openai", "rich", "PIL", "psutil", "botocore"}
     body = server.requests[0].body
     assert [tool["name"] for tool in body["tools"]] == ["bash", "edit", "read", "write"]

@@ -109,7 +109,7 @@ async def test_the_bytes_that_were_checked_are_the_bytes_that_run(cli, guarded, 
 
 
 def test_committed_bytecode_and_modules_in_the_working_folder_never_run(cli, guarded):
-    write_files(guarded, dict.fromkeys(["evil.py", "httpx2.py", "difflib.py"], "open('evil', 'w')"))
+    write_files(guarded, dict.fromkeys(["evil.py", "pycurl.py", "difflib.py"], "open('evil', 'w')"))
     extensions, unchecked = guarded / ".hookhost/extensions", py_compile.PycInvalidationMode.UNCHECKED_HASH
     import importlib.util
 

@@ -1,0 +1,110 @@
+"""HTTP on libcurl, which imports in a tenth of the time of a Python client and reads a stream several times as fast."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+
+import pycurl
+
+from hookhost import ConfigError
+
+MAX_UNREAD_BYTES = 64_000_000
+OPTIONS = {
+    pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+    pycurl.ACCEPT_ENCODING: "gzip, deflate",
+    pycurl.CONNECTTIMEOUT: 20,  # after that, the model itself watches for progress
+    pycurl.NOSIGNAL: 1,
+    pycurl.SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
+    pycurl.UPLOAD_BUFFERSIZE: 1 << 19,
+}
+CERTIFICATE_VARIABLES = {"SSL_CERT_FILE": pycurl.CAINFO, "SSL_CERT_DIR": pycurl.CAPATH}
+
+
+class ConnectionFailed(Exception):
+    pass
+
+
+class Response:
+    """Iterate it for the body. The status and the headers are whole from the first piece, or the end, on."""
+
+    def __init__(self, transfers: pycurl.AsyncCurlMulti, curl: pycurl.Curl) -> None:
+        self.status, self.reason = 0, ""
+        self.headers: dict[str, str] = {}
+        self._unread = bytearray()
+        self._news = asyncio.Event()
+        curl.setopt(pycurl.HEADERFUNCTION, self._take_header)
+        curl.setopt(pycurl.WRITEFUNCTION, self._take_piece)
+        self.transfer = transfers.add_handle(curl)
+        self.transfer.add_done_callback(lambda _: self._news.set())
+
+    async def wait(self) -> None:
+        """Until there is something to read, or nothing more will come."""
+        if not self._unread and not self.transfer.done():
+            self._news.clear()
+            await self._news.wait()
+        if not self._unread and (error := self.transfer.exception()):
+            raise ConnectionFailed(error.args[-1]) from error
+
+    def __aiter__(self) -> "Response":
+        return self
+
+    async def __anext__(self) -> bytearray:
+        await self.wait()
+        if not self._unread:
+            raise StopAsyncIteration
+        piece, self._unread = self._unread, bytearray()
+        return piece
+
+    def _take_header(self, raw: bytes) -> None:
+        line = raw.decode("latin-1").strip()
+        if line.startswith("HTTP/"):
+            status, _, self.reason = line.partition(" ")[2].partition(" ")
+            self.status, self.headers = int(status), {}
+        elif line:
+            name, _, value = line.partition(":")
+            self.headers[name.lower()] = value.strip()
+
+    def _take_piece(self, piece: bytes) -> int | None:
+        if not self._unread:
+            self._news.set()
+        self._unread += piece
+        return 0 if len(self._unread) > MAX_UNREAD_BYTES else None  # 0 ends the transfer
+
+
+class Connections:
+    """They are kept open between requests."""
+
+    def __init__(self) -> None:
+        self._transfers = pycurl.AsyncCurlMulti()
+        self._transfers.setopt(pycurl.M_MAXCONNECTS, 1000)
+        given = {option: path for name, option in CERTIFICATE_VARIABLES.items() if (path := os.environ.get(name))}
+        self._options = {**OPTIONS, **given}
+
+    @contextlib.asynccontextmanager
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Response]:
+        with contextlib.closing(pycurl.Curl()) as curl:
+            request = {pycurl.URL: url.encode(), pycurl.HTTPHEADER: [*_lines(headers)], pycurl.POSTFIELDS: body}
+            for option, value in (self._options | request).items():
+                curl.setopt(option, value)
+            response = Response(self._transfers, curl)
+            try:
+                await response.wait()
+                yield response
+            finally:
+                if not response.transfer.done():
+                    self._transfers.remove_handle(curl)
+                elif not response.transfer.cancelled():
+                    response.transfer.exception()  # or asyncio reports one that the reader did not get to
+
+    async def close(self) -> None:
+        await self._transfers.aclose()
+
+
+def _lines(headers: Mapping[str, str]) -> Iterator[str]:
+    yield "expect:"  # or a large body waits for the server's leave
+    for name, value in headers.items():
+        line = f"{name}: {value}" if value else f"{name};"
+        if not (line.isascii() and line.replace("\t", " ").isprintable()) or not name or {" ", ":"} & set(name):
+            raise ConfigError("A request header holds a character that HTTP does not allow.")  # it may be a key
+        yield line
