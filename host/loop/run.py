@@ -84,6 +84,11 @@ class Run:
         self._state.interrupt(Ending("aborted", "Interrupted."))
         return queued
 
+    def detach(self) -> None:
+        """Let a child go on after the run that started it has ended. It stays under that run's gates and budget."""
+        if parent := self._state.parent:
+            parent.children.discard(self)
+
     def events(self) -> AsyncGenerator[Event[Any], None]:
         """The run's events from this call on. On a PermissionRequest, the run waits until you read the next one."""
         queue: asyncio.Queue[Event[Any] | None] = asyncio.Queue()

@@ -82,6 +82,23 @@ def test_a_child_ends_with_its_parent_but_a_run_from_outside_goes_on(kit):
     assert started["ctx"].runs == [started["own"]]
 
 
+async def test_a_detached_child_outlasts_its_parent_under_its_budget():
+    children, parent_ended = [], asyncio.Event()
+
+    async def late(request):
+        await parent_ended.wait()
+        return call("again")
+
+    async def spawn(ctx) -> None:
+        children.append(ctx.start(Agent(model=FakeModel([late, "One too many."])), "Go."))
+        children[0].detach()
+
+    async with Host(plugins=["limits"]) as host:
+        await host.run(Agent(model=FakeModel([call("spawn"), "Done."]), tools=[spawn]), "Go.", max_turns=3)
+        parent_ended.set()
+        assert (await children[0].outcome()).status == "limit"
+
+
 async def test_the_ctx_of_a_run_that_has_ended_refuses(kit):
     kept = []
     async with kit.open(RunStart.on(lambda ctx: kept.append(ctx))) as live:
