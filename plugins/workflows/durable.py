@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError, is_cancelled_exception
 
 from hookhost import Data, WorkflowResult
 
 from .agents import Answer
+from .events import StepEnded
 from .order import advance
 from .records import Began, Header, Job, Outcome, Progress, Record, Resumed
 
@@ -54,10 +55,17 @@ class PlanRun:
 
     async def perform(self, job: Job) -> Outcome:
         done = await _on_a_worker("hookhost-step", job, Outcome, self._takeover, job.step)
-        outcome = Outcome(step=job.step, state="failed", value=done) if isinstance(done, str) else done
-        if outcome.retry_in is None:
-            self._keep(outcome)
-        return outcome
+        return Outcome(step=job.step, state="failed", value=done) if isinstance(done, str) else done
+
+    async def announce(self, event: StepEnded) -> None:
+        """A step is saved when its activity has returned, so this is another. A local one needs no turn in a queue."""
+        try:
+            await workflow.execute_local_activity(
+                "hookhost-announce", event, start_to_close_timeout=LONGEST, retry_policy=RetryPolicy(maximum_attempts=1)
+            )
+        except FailureError as error:  # the worker has logged it, and an observer's failure stops nothing
+            if is_cancelled_exception(error):
+                raise
 
     async def save(self, record: Record) -> None:
         self._keep(record)

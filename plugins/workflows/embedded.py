@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from hookhost import ConfigError, Context, RunOptions, WorkflowResult, did_you_mean
 
+from .events import StepEnded
 from .journal import Journal, create, standing_of
 from .order import advance
 from .plan import Program
@@ -22,7 +23,10 @@ class InProcess:
     ctx: Context
 
     async def perform(self, job: Job) -> Outcome:
-        return await perform(self.program, job, self.ctx, self.save)
+        return await perform(self.program, job, self.ctx)
+
+    async def announce(self, event: StepEnded) -> None:
+        await self.ctx.emit(event)
 
     async def save(self, record: Record) -> None:
         await self.journal.save(record)

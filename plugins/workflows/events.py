@@ -1,4 +1,4 @@
-"""The events of a workflow. They fire in the process that runs the step."""
+"""The events of a workflow. They fire in the process that runs the step, or on Temporal on a worker."""
 
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ class StepStarted(Event[None]):
 
 
 class StepEnded(Event[None]):
-    """Fires after each try. `value` is the step's output, its question, or why it failed."""
+    """Fires after each try, by when the last is saved. `value` is the output, the question, or why it failed."""
 
     workflow: str
     run_id: str

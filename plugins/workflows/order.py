@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from hookhost import WorkflowResult
 
+from .events import StepEnded
 from .plan import Node
 from .records import Job, Outcome, Progress, Record, Settled
 from .values import MAX_VALUE_BYTES
@@ -21,7 +22,10 @@ from .values import MAX_VALUE_BYTES
 
 class Engine(Protocol):
     async def perform(self, job: Job) -> Outcome:
-        """Try a step, and save its outcome unless another try is to follow."""
+        """Try a step."""
+
+    async def announce(self, event: StepEnded) -> None:
+        """Fire the event, and wait for its handlers."""
 
     async def save(self, record: Record) -> None:
         """Keep a record, and apply it to the run's progress."""
@@ -146,9 +150,19 @@ class Pass:
         header, answer = self._progress.header, self._progress.answers.get(step)
         run = {"run_id": header.id, "workflow": header.plan.name, "digest": header.digest}
         job = Job(**run, name=name, step=step, input=value, answer=answer, attempt=1)
-        while (outcome := await self._engine.perform(job)).retry_in is not None:
+        while (outcome := await self._perform(job)).retry_in is not None:
             await asyncio.sleep(outcome.retry_in)
             job = job.model_copy(update={"attempt": job.attempt + 1})
+        return outcome
+
+    async def _perform(self, job: Job) -> Outcome:
+        """The last try is saved before it is announced, so a crash in a slow handler does not repeat the step."""
+        outcome = await self._engine.perform(job)
+        if outcome.retry_in is None:
+            await self._engine.save(outcome)
+        if outcome.seconds is not None:
+            ended = StepEnded(**job.about, state=outcome.state, value=outcome.value, seconds=outcome.seconds)
+            await self._engine.announce(ended)
         return outcome
 
     async def _fail(self, step: str, reason: str) -> Stuck:

@@ -27,13 +27,17 @@ class Began(Data):
 
 
 class Outcome(Data):
-    """How a step ended. `value` is its output, its question or why it failed. `retry_in` is in seconds."""
+    """How a step ended. `value` is its output, its question or why it failed. `retry_in` is in seconds.
+
+    `seconds` is how long a try took. Only such an outcome is announced: not a condition's, nor an engine's own failure.
+    """
 
     type: Literal["step"] = "step"
     step: str
     state: Literal["done", "suspended", "failed"]
     value: Any = None
     retry_in: float | None = None
+    seconds: float | None = None
 
 
 class Resumed(Data):
@@ -66,6 +70,11 @@ class Job(Data):
     input: Any
     answer: Any
     attempt: int
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What its events have in common."""
+        return {"workflow": self.workflow, "run_id": self.run_id, "step": self.step, "attempt": self.attempt}
 
 
 class Standing(Data):

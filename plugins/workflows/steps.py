@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from hookhost import Agent, Context, Result, RunOptions, Suspend, describe, is_own_failure
 
 from .actions import Action, MisfitError
-from .events import StepEnded, StepStarted
+from .events import StepStarted
 from .plan import Program
 from .records import Job, Outcome
 from .values import MAX_VALUE_BYTES, check_storable
@@ -20,30 +20,21 @@ MAX_RETRY_DELAY = 3600
 
 
 async def in_run(
-    program: Program, work: Callable[[Context], Awaitable[None]], ctx: Context, options: RunOptions
+    program: Program, work: Callable[[Context], Awaitable[object]], ctx: Context, options: RunOptions
 ) -> Result:
     options = options | {"work": lambda inner: work(inner.as_plugin(ctx.plugin))}
     return await ctx.start(Agent(name=program.workflow.name, tools=list(program.tools.values())), **options).outcome()
 
 
-async def perform(
-    program: Program, job: Job, ctx: Context, save: Callable[[Outcome], Awaitable[None]] | None = None
-) -> Outcome:
-    """The last try is saved before it is announced, so a crash in a slow handler does not repeat the step."""
+async def perform(program: Program, job: Job, ctx: Context) -> Outcome:
     action, started = program.actions[job.name], time.perf_counter()
-    about: dict[str, Any] = {"workflow": job.workflow, "run_id": job.run_id, "step": job.step, "attempt": job.attempt}
     if not action.decides:
-        await ctx.emit(StepStarted(**about))
+        await ctx.emit(StepStarted(**job.about))
     await asyncio.sleep(0)  # a run that was told to end is cancelled on the loop's next turn
     outcome = await _outcome(action, job, ctx)
     if len(to_json(outcome.value)) > MAX_VALUE_BYTES:
         outcome = Outcome(step=job.step, state="failed", value=f"Its output is over {MAX_VALUE_BYTES:,} bytes.")
-    seconds = time.perf_counter() - started
-    if save and outcome.retry_in is None:
-        await save(outcome)
-    if not action.decides:
-        await ctx.emit(StepEnded(**about, state=outcome.state, value=outcome.value, seconds=seconds))
-    return outcome
+    return outcome if action.decides else outcome.model_copy(update={"seconds": time.perf_counter() - started})
 
 
 async def _outcome(action: Action, job: Job, ctx: Context) -> Outcome:

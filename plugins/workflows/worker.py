@@ -16,6 +16,7 @@ from hookhost import ConfigError, Context, JsonlStore, Launch, RunEntry, RunOpti
 from .agents import Answer, see_through
 from .console import say, show_event
 from .durable import AgentRun, PlanRun, Submission
+from .events import StepEnded
 from .records import Job, Outcome
 from .runs import program_named
 from .steps import in_run, perform
@@ -49,6 +50,11 @@ class Activities:
             ended = await in_run(program, work, ctx, self.options)
         return outcomes[0] if outcomes else Outcome(step=job.step, state="failed", value=ended.reason)
 
+    @activity.defn(name="hookhost-announce")
+    async def announce(self, event: StepEnded) -> None:
+        ctx = self.launch.host.context_for(self.plugin)
+        await in_run(program_named(event.workflow, ctx), lambda inner: inner.emit(event), ctx, self.options)
+
     @activity.defn(name="hookhost-agent")
     async def agent(self, job: Submission) -> Answer:
         ctx, usual = self.launch.host.context_for(self.plugin), self.launch.agent
@@ -75,7 +81,7 @@ async def serve(ctx: Context, launch: Launch) -> None:
         await connect(ctx),
         task_queue=settings.task_queue,
         workflows=[PlanRun, AgentRun],
-        activities=[activities.step, activities.agent],
+        activities=[activities.step, activities.announce, activities.agent],
         max_concurrent_activities=settings.worker_slots,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(settings.takeover_seconds, 10)),
     )

@@ -46,6 +46,16 @@ def serving(request, home):
     return serving
 
 
+async def has_saved_a_step(host, id):
+    ctx = host.context_for("workflows")
+    if not ctx.settings.temporal:
+        return '"state":"done"' in (ctx.home / f"workflows/{id}.jsonl").read_text()
+    from temporalio.client import Client
+
+    history = await (await Client.connect(ctx.settings.temporal)).get_workflow_handle(id).fetch_history()
+    return any(each.HasField("activity_task_completed_event_attributes") for each in history.events)
+
+
 def double(number: int) -> int:
     return number * 2
 
@@ -124,6 +134,30 @@ async def test_retries_a_timeout_and_going_on_after_a_failure(serving):
         assert (await flow.resume(host, failed.id)).output == 7
     assert (len(set(keys)), first) == (1, [1])
     assert seen == [("first", 1, "done"), *(("flaky", n, "failed") for n in (1, 2, 3)), ("flaky", 1, "done")]
+
+
+async def test_a_step_is_saved_before_it_is_announced(serving):
+    ran, started, announced, may_return = [], [], asyncio.Event(), asyncio.Event()
+
+    class Slow:
+        @hookimpl
+        def step_started(self, event):
+            started.append(event)
+
+        @hookimpl
+        async def step_ended(self, event):
+            announced.set()
+            await may_return.wait()
+
+    flow = Workflow("paying").then(step(lambda: ran.append(1), name="pay")).then(lambda: ran.append(2))
+    async with serving(flow, Slow()) as host:
+        run = asyncio.create_task(flow.run(host))
+        await announced.wait()
+        (event,) = started
+        assert (event.workflow, event.step, ran) == ("paying", "pay", [1])
+        assert await has_saved_a_step(host, event.run_id)
+        may_return.set()
+        assert ((await run).status, ran) == ("done", [1, 2])
 
 
 async def test_wrong_resume_data_is_refused_and_of_two_resumes_one_wins(serving):

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pytest
 from pydantic import BaseModel, SecretStr, create_model
 
-from hookhost import ConfigError, Host, Suspend, Workflow, hookimpl, step, tool
+from hookhost import ConfigError, Host, Suspend, Workflow, step, tool
 from support import write_files
 
 
@@ -87,26 +87,6 @@ async def test_a_tools_long_result_is_passed_on_whole_or_not_at_all():
             lost = await flow.run(host, {"times": 400_000})
     assert long.output == "é\r\n" * 30_000
     assert "over 1,000,000 bytes" in huge.reason and "the rest was not kept" in lost.reason
-
-
-async def test_a_step_is_saved_before_it_is_announced(home):
-    ran, announced = [], asyncio.Event()
-
-    class Slow:
-        @hookimpl
-        async def step_ended(self, event):
-            announced.set()
-            await asyncio.Event().wait()
-
-    flow = Workflow("paying").then(lambda: ran.append(1))
-    async with Host(home=home, extra_plugins=[Slow()]) as host:
-        run = asyncio.create_task(flow.run(host))
-        await announced.wait()
-        run.cancel()
-        await asyncio.wait([run])
-    (journal,) = home.glob("workflows/*.jsonl")
-    async with Host(home=home) as host:
-        assert ((await flow.resume(host, journal.stem)).status, ran) == ("done", [1])
 
 
 async def test_no_step_starts_once_a_plugin_has_ended_the_run():

@@ -29,14 +29,18 @@ def register(registry):
 
 
 @pytest.fixture
-def workers(cli, home, project, server, in_postgres, temporal_address, unchecked):
+def start_workers(cli, home, project, server, in_postgres, temporal_address, unchecked):
     settings = f'temporal = "{temporal_address}"\ntask_queue = "{uuid.uuid4().hex}"\ntakeover_seconds = 3'
     write_files(home, {"extensions/flows.py": EXTENSION, "config.toml": f"[workflows]\n{settings}"})
     (project / "hold-b").touch()
-    started = [cli.start("worker") for _ in range(2)]
-    for each in started:
-        assert "Working on the queue" in each.stderr.readline()
-    return {str(each.pid): each for each in started}
+
+    def start(count):
+        started = [cli.start("worker") for _ in range(count)]
+        for each in started:
+            assert "Working on the queue" in each.stderr.readline()
+        return {str(each.pid): each for each in started}
+
+    return start
 
 
 def ran(project):
@@ -53,8 +57,9 @@ def end_the_worker_at_b(workers, project, how):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
-def test_the_other_worker_finishes_an_agents_run_and_no_call_runs_twice(workers, cli, project, server, how):
-    server.reply(*(Call("note", {"text": text}) for text in "abc"), "Done.", "Again.")
+def test_the_other_worker_finishes_an_agents_run_and_no_call_runs_twice(start_workers, cli, project, server, how):
+    workers = start_workers(2)
+    server.reply(*(Call("note", {"text": text}) for text in "abc"), "Done.")
     client = cli.start("submit", "Take notes.")
     survivor = end_the_worker_at_b(workers, project, how)
     assert (client.communicate(timeout=60)[0], client.returncode) == ("Done.\n", 0)
@@ -62,12 +67,9 @@ def test_the_other_worker_finishes_an_agents_run_and_no_call_runs_twice(workers,
     last = json.dumps(server.requests[-1].body["messages"])
     assert (last.count("Take notes."), last.count("noted a"), last.count("was interrupted")) == (1, 1, 1)
 
-    (session,) = cli("sessions").stdout.splitlines()
-    assert cli("submit", "--resume", session.split()[0], "More.").stdout == "Again.\n"
-    assert "noted c" in server.requests[-1] and len(server.requests) == 5
 
-
-def test_the_other_worker_finishes_a_workflow_and_no_finished_step_runs_again(workers, cli, project):
+def test_the_other_worker_finishes_a_workflow_and_no_finished_step_runs_again(start_workers, cli, project):
+    workers = start_workers(2)
     client = cli.start("workflow", "run", "steps", '["a", "b", "c"]')
     end_the_worker_at_b(workers, project, signal.SIGKILL)
     assert json.loads(client.communicate(timeout=60)[0]) == ["noted a", "noted b", "noted c"]
@@ -81,12 +83,10 @@ def test_a_worker_needs_temporal_and_a_shared_store(cli, temporal_address):
     assert "Set host.store" in cli.error("worker", "--set", f"workflows.temporal={temporal_address}")
 
 
-def test_a_detached_run_is_finished_in_the_session_that_it_printed(workers, cli, server):
-    server.reply("Unattended.")
+def test_a_run_can_be_detached_and_resumed_and_one_that_cannot_begin_says_why(start_workers, cli, server):
+    start_workers(1)
+    server.reply("Unattended.", "Again.")
     id = cli("submit", "--detach", "Go.").stdout.strip()
-    wait_until(lambda: id in cli("sessions").stdout and len(server.requests) == 1)
-
-
-def test_a_run_that_cannot_begin_says_why_at_once(workers, cli):
-    client = cli.start("submit", "--agent", "nobody", "Go.")
-    assert "nobody" in client.communicate(timeout=30)[1] and client.returncode == 2
+    assert "nobody" in cli("submit", "--agent", "nobody", "Go.", status=2).stderr
+    wait_until(lambda: "Again." in cli.start("submit", "--resume", id, "More.").communicate(timeout=60)[0])
+    assert "Unattended." in server.requests[-1] and len(server.requests) == 2
