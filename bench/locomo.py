@@ -44,7 +44,7 @@ class Cached:
 
     async def __call__(self, texts):
         if new := [text for text in texts if text not in self.vectors]:
-            self.vectors |= zip(new, await self.model.embed(new), strict=True)
+            self.vectors |= zip(new, (await self.model.embed(new)).of_texts, strict=True)
         return [self.vectors[text] for text in texts]
 
     def save(self):
@@ -95,8 +95,9 @@ async def measure(sample, archive, cached, scores, examples):
 
 async def example(archive, embedder, space, question, evidence):
     query = await archive.use(lambda store: recall.understand(store.database, space, question))
-    embedded = recall.Embedded(await embedder.model(), *await embedder.embed([query.topic]))
-    weighed = await archive.use(lambda store: recall.weigh(store.database, query, embedded, recall.PROPOSED))
+    model, (vector,) = await archive.embed([query.topic], embedder)
+    embedded = recall.Embedded(model, vector)
+    weighed = await archive.use(lambda store: recall.weigh(store, query, embedded, recall.PROPOSED))
     features = np.array([[found[name] for name in recall.WEIGHTS] for _, found in weighed], float)
     return features, np.array([each.line.turn in evidence for each, _ in weighed])
 

@@ -63,7 +63,7 @@ async def fill(archive, count):
         if not await archive.use(lambda store, place=place: store.latest(place.thread, 1)):
             archive.add(place, [Line("user", sentence(20), time.time()) for _ in range(THREAD)])
     await archive.index(place.space, archive.embedder(embed))
-    await archive.use(lambda store: store.database.run("analyze") if "Postgres" in str(store.database) else None)
+    await archive.use(lambda store: store.database.run("vacuum analyze") if "Postgres" in str(store.database) else None)
     return place.space
 
 
@@ -97,7 +97,7 @@ async def main(args, folder):
             show(f"Recall, {name}", await timed(searches))
         if args.model:
             model = archive.embedder(DEFAULT)
-            show("Loading the default model", await timed([model.model()]))
+            show("Loading the default model", await timed([model.embed([])]))
             show(
                 "Embedding a query",
                 await timed(model.embed(["Where did we go for dinner last May?"]) for _ in range(QUERIES)),

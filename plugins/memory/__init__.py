@@ -105,7 +105,7 @@ async def forget_deleted(event: SessionsDeleted, ctx: Context) -> None:
         from .forgetting import forget_sessions
 
         for archive in {*ctx.lasting.get("archives", {}).values(), *([] if is_absent(ctx) else [archive_of(ctx)])}:
-            await archive.use(lambda store: forget_sessions(store.database, event.session_ids))
+            await archive.use(lambda store: forget_sessions(store, event.session_ids))
 
 
 @HostShutdown.on(deadline=NO_DEADLINE)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from hookhost import ConfigError, Context, RunFailedError, describe
 
 from . import recall
-from .database import Database
+from .database import Database, Vector
 from .embedders import INSTALL, Choice, Embedder, chosen
 from .store import Line, Place, Store
 
@@ -109,13 +109,20 @@ class Archive:
 
     async def index(self, space: int, embedder: Embedder) -> int:
         """Embed what has no vector by this model. The database knows what that is, so it can stop at any moment."""
-        model, done = await embedder.model(), 0
+        (model, _), done = await self.embed([], embedder), 0
         while batch := await self.use(lambda store: store.without_vectors(space, model, BATCH)):
-            vectors = await embedder.embed([text for _, text in batch])
+            made_by, vectors = await self.embed([text for _, text in batch], embedder)
+            if made_by != model:  # to start again would never end with a model whose vectors are random
+                raise RunFailedError(f"{embedder.name} gave two different vectors for one text.")
             by_id = {id: vector for (id, _), vector in zip(batch, vectors, strict=True)}
             await self.use(functools.partial(Store.add_vectors, space=space, model=model, vectors=by_id))
             done += len(batch)
         return done
+
+    async def embed(self, texts: Sequence[str], embedder: Embedder) -> tuple[int, list[Vector]]:
+        """The store's number for the model, and the vectors."""
+        made = await embedder.embed(texts)
+        return await self.use(lambda store: store.model(embedder.name, made.probe)), made.of_texts
 
     async def search(
         self,
@@ -129,7 +136,7 @@ class Archive:
         if not query.size:
             return []
         embedded = await self._embed_query(query.topic, embedder) if embedder and self._is_ready(embedder) else None
-        return await self.use(lambda store: recall.search(store.database, query, embedded, count, skip))
+        return await self.use(lambda store: recall.search(store, query, embedded, count, skip))
 
     async def close(self) -> None:
         """Indexing gets a moment to finish. Otherwise a command that answers once would always be a run behind."""
@@ -147,8 +154,8 @@ class Archive:
             return None
         try:
             async with asyncio.timeout(QUERY_SECONDS):
-                (vector,) = await embedder.embed([text])
-            return recall.Embedded(await embedder.model(), vector)
+                model, (vector,) = await self.embed([text], embedder)
+            return recall.Embedded(model, vector)
         except TimeoutError:
             self._late.add(embedder)
             self._say_once(f"{embedder.name} is not ready. Until it is, memory is recalled by keywords alone.")

@@ -45,7 +45,7 @@ async def _keep_observing(memory: Memory, ctx: Context) -> int:
     archive, thread, key = memory.archive, memory.place.thread, ("observe", memory.place.thread)
     upto, tokens = await archive.use(lambda store: store.progress(thread))
     if tokens >= ctx.settings.observe_at and not ctx.scratch.get("observer failed"):
-        job = archive.begin(key, lambda: observing.catch_up(memory, ctx))
+        job = ctx.scratch["observing"] = archive.begin(key, lambda: observing.catch_up(memory, ctx))
         if tokens >= ctx.settings.observe_at * WAIT_AT:
             await asyncio.wait([job])
             return (await archive.use(lambda store: store.progress(thread)))[0]

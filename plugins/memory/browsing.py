@@ -63,13 +63,13 @@ async def forget(ctx: Context, resource: str | None, thread: str | None, message
     def remove(store: Store) -> set[str]:
         database = store.database
         if thread is not None:
-            return forget_threads(database, [_place(database, thread, resource).thread])
+            return forget_threads(store, [_place(database, thread, resource).thread])
         if resource is not None:
-            return forget_threads(database, [], list(_spaces(database, resource).values()))
+            return forget_threads(store, [], list(_spaces(database, resource).values()))
         for id in messages:
             if not database.run("select 1 from memory_messages where id = ?", id):
                 raise ConfigError(f"No message has the number {id}. `hookhost memory search` shows the numbers.")
-        return forget_messages(database, messages)
+        return forget_messages(store, messages)
 
     def working_stays(store: Store) -> bool:
         """The store is asked, since the runs that wrote it may have had other settings than this command."""

@@ -14,10 +14,11 @@ Vector: TypeAlias = "NDArray[np.float32]"
 FORMAT_VERSION = 1
 
 # A space is all that one search may find. Every index starts with it, so no resource's words weigh on another's.
-# `position` counts what was said in a thread, and is null for tools' activity. `model` made the message's vector.
-# A sketch holds one bit for each of a vector's numbers, and is thirty-two times quicker to scan.
+# `position` counts what was said in a thread, and is null for tools' activity. `model` made the message's vector,
+# and is 0 until it has one. sketches.py explains the blocks.
 TABLES = """
-create table memory_format (version integer not null, erasures integer not null);
+create table memory_format (version integer not null);
+create table memory_models (id {key}, name text not null, probe {blob} not null);
 create table memory_spaces (
     id {key}, resource text not null, agent text not null, private_to text not null, working text,
     size integer not null default 0, unique (resource, agent, private_to));
@@ -28,7 +29,7 @@ create index memory_threads_space on memory_threads (space);
 create index memory_threads_parent on memory_threads (parent);
 create table memory_messages (
     id {key}, thread bigint not null references memory_threads on delete cascade, space bigint not null,
-    position integer, model text, role text not null, time double precision not null, session text not null,
+    position integer, model bigint, role text not null, time double precision not null, session text not null,
     turn text not null, tokens integer not null, terms text not null, text text not null);
 create index memory_messages_thread on memory_messages (thread, id, tokens);
 create index memory_messages_position on memory_messages (thread, position);
@@ -37,11 +38,12 @@ create index memory_messages_session on memory_messages (session);
 create table memory_terms (
     space bigint not null, term text not null, message bigint not null, primary key (space, term, message)) {compact};
 create table memory_vectors (
-    message bigint primary key references memory_messages on delete cascade, vector {vector} not null);
+    message bigint primary key references memory_messages on delete cascade, model bigint not null,
+    vector {vector} not null);
 create table memory_sketches (
-    id {key}, message bigint not null unique references memory_messages on delete cascade, space bigint not null,
-    model text not null, sketch {bits} not null);
-create index memory_sketches_space on memory_sketches (space, model, id);
+    id {key}, space bigint not null references memory_spaces on delete cascade, model bigint not null,
+    size integer not null, low bigint not null, high bigint not null, block {blob} not null);
+create index memory_sketches_space on memory_sketches (space, model, size);
 create table memory_observations (
     id {key}, thread bigint not null references memory_threads on delete cascade, upto bigint not null,
     turn text not null, reflected integer not null, text text not null);
@@ -56,17 +58,14 @@ class Database(Protocol):
 
     def run(self, sql: str, *values: object) -> list[Any]: ...
 
-    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None: ...
 
     def transaction(self) -> AbstractContextManager[object]: ...
 
-    def encode(self, vector: Vector) -> tuple[object, object]:
-        """The vector and its sketch, as their columns take them."""
+    def encode(self, vector: Vector) -> object:
+        """The vector as its column takes it."""
 
-    def nearest(self, space: int, model: str, query: Vector, count: int) -> list[int]:
-        """The messages whose sketches are most like the query's."""
-
-    def similarities(self, messages: Sequence[int], model: str, query: Vector) -> dict[int, float]:
+    def similarities(self, messages: Sequence[int], model: int, query: Vector) -> dict[int, float]:
         """The cosine for each of these messages that has a vector by this model."""
 
     def scrub(self) -> None:
@@ -80,7 +79,7 @@ def prepare(database: Database, name: str, *, is_new: bool, **types: str) -> Non
     if is_new:
         for statement in TABLES.format(**types).split(";"):
             database.run(statement)
-        database.run("insert into memory_format values (?, 0)", FORMAT_VERSION)
+        database.run("insert into memory_format values (?)", FORMAT_VERSION)
     elif (version := database.run("select version from memory_format")[0][0]) != FORMAT_VERSION:
         raise ConfigError(f"{name} holds memory in format {version}, and this hookhost reads {FORMAT_VERSION}.")
 

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookhost import ConfigError, expand_home
 
@@ -17,6 +17,7 @@ DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
 INSTALL = "Install hookhost with its extra `embeddings`, or name a provider's model in memory.embedder."
 MAX_CHARACTERS = 2000
 PROVIDER_SECONDS = 30
+PROBE = "Which 3 trains left Zürich for 北京?"
 Choice = str | Callable[[list[str]], Any]
 
 
@@ -31,10 +32,17 @@ def chosen(setting: Choice | None) -> Choice | None:
     return None if setting == "none" else setting
 
 
+class Vectors(NamedTuple):
+    """All of length one. `probe` is that of a fixed text, and identifies the model that made the others."""
+
+    probe: Vector
+    of_texts: list[Vector]
+
+
 class Embedder:
     def __init__(self, choice: Choice, env: Mapping[str, str], notify: Callable[[str], object]) -> None:
         self.name = choice if isinstance(choice, str) else getattr(choice, "__qualname__", type(choice).__name__)
-        self._model: str | None = None
+        self._probe: Vector | None = None
         self._function: Callable[[list[str]], Any]
         if not isinstance(choice, str):
             self._function = choice
@@ -46,21 +54,18 @@ class Embedder:
 
     @property
     def is_loaded(self) -> bool:
-        return self._model is not None
+        return self._probe is not None
 
-    async def model(self) -> str:
-        """What vectors are stored under. The size is part of it, since a name may come to mean another model."""
-        if self._model is None:
-            await self.embed(["size"])
-        assert self._model
-        return self._model
-
-    async def embed(self, texts: Sequence[str]) -> list[Vector]:
-        """Vectors of length one."""
-        made = await asyncio.to_thread(self._function, [text[:MAX_CHARACTERS] for text in texts])
-        vectors = await asyncio.to_thread(self._checked, await made if inspect.isawaitable(made) else made, len(texts))
-        self._model = f"{self.name} ({len(vectors[0])})"
-        return vectors
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        """The model behind a provider's name or a function can change at any time. A loaded local one cannot."""
+        known = self._probe if isinstance(self._function, _Local) else None
+        given = [*(text[:MAX_CHARACTERS] for text in texts), *[PROBE] * (known is None)]
+        if known is not None and not texts:
+            return Vectors(known, [])
+        made = await asyncio.to_thread(self._function, given)
+        vectors = await asyncio.to_thread(self._checked, await made if inspect.isawaitable(made) else made, len(given))
+        self._probe = vectors.pop() if known is None else known
+        return Vectors(self._probe, vectors)
 
     def _checked(self, made: Any, count: int) -> list[Vector]:
         import numpy as np

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from hookhost import Agent, Context, Message, OldMessages, RunFailedError, UserMessage, describe, estimate_tokens
+from hookhost import Agent, Context, Message, OldMessages, RunFailedError, UserMessage, estimate_tokens
 
 from .notes import OBSERVATIONS, fenced, inside, is_note, note, observed, transcript
 from .recording import lines_of_messages
@@ -29,46 +29,41 @@ Ask = Callable[[Agent, str], Awaitable[str]]
 
 
 async def catch_up(memory: Memory, ctx: Context) -> None:
-    """In the background, and beyond the end of the run. It has a budget of its own."""
-    archive, thread, settings = memory.archive, memory.place.thread, ctx.settings
-    outside, model = ctx.outside, settings.observer or ctx.model
+    """In the background, as a child of the run. It may outlast the run, and stays under its budget even then."""
+    outside, observer = ctx.outside, Agent(name="observer", model=ctx.settings.observer)
 
-    async def ask(agent: Agent, prompt: str) -> str:
-        run = outside.start(
-            agent, prompt, aside=True, model=model, messages=(), env=ctx.env, listener=lambda event: None
-        )
-        try:
-            result = await run
-        finally:
-            run.abort()
-        if not result.done:
-            raise _StoppedError
-        return str(result.output)
-
-    async def observe_some() -> bool:
-        upto, tokens = await archive.use(lambda store: store.progress(thread))
-        if tokens < settings.observe_at:
-            return False
-        unobserved = await archive.use(lambda store: store.lines_after(thread, upto, MAX_LINES))
-        if lines := _old_turns(unobserved, tokens, settings.observe_at):
-            text = await _observe(lines, ask)
-            await archive.use(lambda store: store.add_observation(thread, upto, lines, text))
-            observations = await archive.use(lambda store: store.observations(thread))
-            if estimate_tokens(observed(observations)) >= settings.reflect_at:
-                reflection = await _reflect(observed(observations), ask)
-                await archive.use(lambda store: store.add_reflection(thread, observations, reflection))
-        return bool(lines)
-
-    try:
-        while await observe_some():
+    async def work(inner: Context) -> None:
+        while await _observe_some(memory, inner.as_plugin(ctx.plugin)):
             pass
-    except _StoppedError:
-        pass
-    except Exception as error:
+
+    run = ctx.start(observer, aside=True, messages=(), work=work)
+    run.detach()
+    if (result := await run.outcome()).status not in ("done", "aborted"):
         ctx.scratch["observer failed"] = True
         outside.notify(
-            f"Observing failed. Nothing is lost, and the next run tries again: {describe(error)}", warning=True
+            f"Observing failed. Nothing is lost, and the next run tries again: {result.reason}", warning=True
         )
+
+
+async def _observe_some(memory: Memory, ctx: Context) -> bool:
+    """False means that there was nothing to observe."""
+    archive, thread, settings = memory.archive, memory.place.thread, ctx.settings
+
+    async def ask(agent: Agent, prompt: str) -> str:
+        return str((await ctx.run_agent(agent, prompt, aside=True)).output)
+
+    upto, tokens = await archive.use(lambda store: store.progress(thread))
+    if tokens < settings.observe_at:
+        return False
+    unobserved = await archive.use(lambda store: store.lines_after(thread, upto, MAX_LINES))
+    if lines := _old_turns(unobserved, tokens, settings.observe_at):
+        text = await _observe(lines, ask)
+        await archive.use(lambda store: store.add_observation(thread, upto, lines, text))
+        observations = await archive.use(lambda store: store.observations(thread))
+        if estimate_tokens(observed(observations)) >= settings.reflect_at:
+            reflection = await _reflect(observed(observations), ask)
+            await archive.use(lambda store: store.add_reflection(thread, observations, reflection))
+    return bool(lines)
 
 
 async def compact(old: OldMessages, ctx: Context) -> list[Message]:
@@ -89,10 +84,6 @@ async def compact(old: OldMessages, ctx: Context) -> list[Message]:
         ):
             parts = [await _reflect("\n\n".join(parts), ask)]
     return [UserMessage(content=note(OBSERVATIONS, "\n\n".join(parts)), source=ctx.plugin)]
-
-
-class _StoppedError(Exception):
-    """The host is closing."""
 
 
 def _old_turns(lines: Sequence[Line], tokens: int, threshold: int) -> list[Line]:

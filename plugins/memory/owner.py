@@ -28,22 +28,21 @@ def is_on(ctx: Context) -> bool:
 
 
 def owner_of(ctx: Context) -> Owner:
-    """A session keeps the resource and the thread that it began with, since its context holds their memory."""
-    resource, thread, above = ctx.settings.resource, ctx.settings.thread, None
-    state = ctx.state
-    if (parent := ctx.parent) and is_on(parent):
-        above = owner_of(parent)
+    """A session keeps the resource, thread and agent that it began with, since its context holds their memory."""
+    resource, thread, state = ctx.settings.resource, ctx.settings.thread, ctx.state
+    agent = state.get("agent", "")
+    if parent := ctx.parent:
+        above = owner_of(parent) if is_on(parent) else None
+        agent = agent or f"{above.agent if above else ''}/{ctx.first_agent.name}".lstrip("/")
         thread = None if thread == parent.settings.thread else thread
-        if resource in (None, above.resource) and thread is None:
+        if above and resource in (None, above.resource) and not (thread or state.get("thread")):
             _check_resource(above.resource, ctx)
-            agent = f"{above.agent}/{ctx.first_agent.name}".lstrip("/")
             return Owner(above.resource, f"{above.thread}/{ctx.session_id}", agent, above)
-        resource = resource or above.resource
+        resource = resource or (above and above.resource)
     _check_resource(resource, ctx)
     if thread and state.get("thread", thread) != thread:
         raise ConfigError(f"This session is part of another thread than {thread}. Start a new one.")
-    thread = thread or state.get("thread") or ctx.session_id
-    return Owner(resource or state.get("resource", ""), thread, state.get("agent", ""))
+    return Owner(resource or state.get("resource", ""), thread or state.get("thread") or ctx.session_id, agent)
 
 
 def _check_resource(resource: str | None, ctx: Context) -> None:

@@ -1,7 +1,7 @@
 """Memory in PostgreSQL, with pgvector, for several machines."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import psycopg
@@ -12,7 +12,7 @@ from hookhost import ConfigError
 from .database import Vector, listed, prepare
 
 CONNECT_SECONDS = 10
-TYPES = {"key": "bigint generated always as identity primary key", "vector": "vector", "bits": "varbit", "compact": ""}
+TYPES = {"key": "bigint generated always as identity primary key", "vector": "vector", "blob": "bytea", "compact": ""}
 
 
 class Postgres:
@@ -51,16 +51,18 @@ class Postgres:
     def run(self, sql: str, *values: object) -> list[Any]:
         """Outside a transaction there are only reads, so one that finds the connection dropped is tried again."""
         try:
-            cursor = self._connection.execute(sql.replace("?", "%s"), values)
+            cursor = self._connection.execute(sql.replace("?", "%s"), values, binary=True)
         except psycopg.OperationalError:
             if self._in_transaction or not self._connection.closed:
                 raise
             self._connection = self._connect()
-            cursor = self._connection.execute(sql.replace("?", "%s"), values)
+            cursor = self._connection.execute(sql.replace("?", "%s"), values, binary=True)
         return cursor.fetchall() if cursor.description else []
 
-    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        self._connection.cursor().executemany(sql.replace("?", "%s"), rows)
+    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        with self._connection.cursor().copy(f"copy {table} from stdin") as copy:
+            for row in rows:
+                copy.write_row(row)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -72,22 +74,12 @@ class Postgres:
         finally:
             self._in_transaction = False
 
-    def encode(self, vector: Vector) -> tuple[str, str]:
-        numbers = vector.tolist()
-        return str(numbers), "".join("01"[number > 0] for number in numbers)
+    def encode(self, vector: Vector) -> str:
+        return str(vector.tolist())
 
-    def nearest(self, space: int, model: str, query: Vector, count: int) -> list[int]:
-        closest = (
-            "select message from memory_sketches where space = ? and model = ? order by sketch <~> ?::varbit limit ?"
-        )
-        return [row[0] for row in self.run(closest, space, model, self.encode(query)[1], count)]
-
-    def similarities(self, messages: Sequence[int], model: str, query: Vector) -> dict[int, float]:
-        cosines = (
-            "select message, -(vector <#> ?::vector) from memory_sketches join memory_vectors using (message)"
-            f" where message in {listed(messages)} and model = ?"
-        )
-        return dict(self.run(cosines, self.encode(query)[0], model))
+    def similarities(self, messages: Sequence[int], model: int, query: Vector) -> dict[int, float]:
+        cosines = f"select message, -(vector <#> ?::vector) from memory_vectors where message in {listed(messages)}"
+        return dict(self.run(f"{cosines} and model = ?", self.encode(query), model))
 
     def scrub(self) -> None:
         """The server's own vacuum reclaims the rows."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .database import Database, Vector, listed
-from .store import LINE, Line
+from .store import LINE, Line, Store
 from .terms import ASKS, ENDS_ASKING, HAS_NAME, TELLS_TIME, asks_when, dates_in, words_of
 
 MAX_QUERY = 2000
@@ -66,7 +66,7 @@ class Query(NamedTuple):
 
 
 class Embedded(NamedTuple):
-    model: str
+    model: int
     vector: Vector
 
 
@@ -94,12 +94,12 @@ def understand(database: Database, space: int, text: str) -> Query:
 
 
 def search(
-    database: Database, query: Query, embedded: Embedded | None, count: int, skip: Callable[[Line], bool]
+    store: Store, query: Query, embedded: Embedded | None, count: int, skip: Callable[[Line], bool]
 ) -> list[Candidate]:
     """The best first."""
     scored = [
         (sum(WEIGHTS[name] * value for name, value in evidence.items()), each.line.id, each)
-        for each, evidence in weigh(database, query, embedded, max(PROPOSED, count))
+        for each, evidence in weigh(store, query, embedded, max(PROPOSED, count))
     ]
     found: dict[str, Candidate] = {}
     for _, _, each in sorted(scored, reverse=True):
@@ -109,12 +109,12 @@ def search(
 
 
 def weigh(
-    database: Database, query: Query, embedded: Embedded | None, proposed: int
+    store: Store, query: Query, embedded: Embedded | None, proposed: int
 ) -> list[tuple[Candidate, dict[str, float]]]:
     """The messages that have anything to do with the query, each with the evidence for it."""
-    cosines: dict[int, float] = {}
+    database, cosines = store.database, dict[int, float]()
     if embedded:
-        cosines = database.similarities(database.nearest(query.space, *embedded, SKETCHES), *embedded)
+        cosines = database.similarities(store.sketches.nearest(query.space, *embedded, SKETCHES), *embedded)
     ids = {*_by_words(database, query, proposed), *heapq.nlargest(proposed, cosines, key=cosines.__getitem__)}
     candidates = _with_neighbours(database, ids)
     if embedded:

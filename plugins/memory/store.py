@@ -1,15 +1,20 @@
 """Threads, messages, working memory and observations. Every method blocks."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hookhost import ConfigError
 
-from .database import Database, Vector
+from .database import Database, Vector, listed
 from .owner import Owner
 from .terms import terms_of
 
+if TYPE_CHECKING:
+    from .sketches import Sketches
+
 Scope = Literal["resource", "thread"]
+SAME_MODEL = 0.1  # the distance between two vectors for one text. Another machine or request rounds differently
 
 
 class Place(NamedTuple):
@@ -51,6 +56,12 @@ class Store:
         self.database = database
         self._run = database.run
 
+    @functools.cached_property
+    def sketches(self) -> "Sketches":
+        from .sketches import Sketches  # and numpy, which recall by keywords does without
+
+        return Sketches(self.database)
+
     def claim(self, owner: Owner) -> Place:
         """A thread belongs to the first that uses it."""
         parent = self.claim(owner.parent).thread if owner.parent else None
@@ -72,10 +83,7 @@ class Store:
                 )
                 found = self._run(find, owner.thread)
         if found[0][2:] != key:
-            whose = (
-                "belongs to another resource" if owner.resource else "belongs to a resource, and this run names none"
-            )
-            raise ConfigError(f"The thread {owner.thread} {whose if found[0][2] else 'began with no resource'}.")
+            raise ConfigError(f"The thread {owner.thread} {_whose(owner, *found[0][2:4])}.")
         return Place(*found[0][:2])
 
     def add(self, place: Place, lines: Sequence[Line]) -> None:
@@ -93,7 +101,7 @@ class Store:
             positions, postings = iter(range(grown[0][0] - len(said), grown[0][0])), []
             for line in lines:
                 position, model, terms = (
-                    (None, None, []) if line.role == "activity" else (next(positions), "", next(all_terms))
+                    (None, None, []) if line.role == "activity" else (next(positions), 0, next(all_terms))
                 )
                 ((id,),) = self._run(
                     "insert into memory_messages (space, thread, position, model, terms, role, text, time, session,"
@@ -101,38 +109,46 @@ class Store:
                     *(*place, position, model, " ".join(terms), *line[:-1]),
                 )
                 postings += [(place.space, term, id) for term in terms if term[0] != "?"]
-            self.database.run_many("insert into memory_terms values (?, ?, ?)", postings)
+            self.database.insert("memory_terms", postings)
 
     def latest(self, thread: int, count: int) -> list[Line]:
         said = f"select {LINE} from memory_messages where thread = ? and position >= 0 order by position desc limit ?"
         return [Line(*row) for row in reversed(self._run(said, thread, count))]
 
-    def without_vectors(self, space: int, model: str, count: int) -> list[tuple[int, str]]:
+    def model(self, name: str, probe: Vector) -> int:
+        """What a model's vectors are stored under. A name may come to mean another model, which the probe shows."""
+        import numpy as np
+
+        def find() -> int | None:
+            for id, stored in self._run("select id, probe from memory_models where name = ? order by id", name):
+                known = np.frombuffer(stored, "<f4")
+                if len(known) == len(probe) and np.linalg.norm(known - probe) < SAME_MODEL:
+                    return int(id)
+            return None
+
+        if id := find():
+            return id
+        insert = "insert into memory_models (name, probe) values (?, ?) returning id"
+        with self.database.transaction():
+            self._run("update memory_format set version = version")  # so that two processes do not both add it
+            return find() or int(self._run(insert, name, probe.astype("<f4").tobytes())[0][0])
+
+    def without_vectors(self, space: int, model: int, count: int) -> list[tuple[int, str]]:
         """Those that are new, and then those that another model embedded."""
         stale = "select id, text from memory_messages where space = ? and model {} ? order by model limit ?"
         return self._run(stale.format("<"), space, model, count) or self._run(stale.format(">"), space, model, count)
 
-    def add_vectors(self, space: int, model: str, vectors: dict[int, Vector]) -> None:
+    def add_vectors(self, space: int, model: int, vectors: dict[int, Vector]) -> None:
+        """Those of messages that were forgotten, or embedded by another process in the meantime, are dropped."""
+        claim = f"update memory_messages set model = ? where id in {listed(vectors)} and model <> ? returning id"
         with self.database.transaction():
-            for id in sorted(vectors):
-                if self._run(
-                    "update memory_messages set model = ? where id = ? and model <> ? returning id", model, id, model
-                ):
-                    vector, sketch = self.database.encode(vectors[id])
-                    self._run("delete from memory_sketches where message = ?", id)
-                    self._run(
-                        "insert into memory_sketches (message, space, model, sketch) values (?, ?, ?, ?)",
-                        id,
-                        space,
-                        model,
-                        sketch,
-                    )
-                    self._run(
-                        "insert into memory_vectors values (?, ?)"
-                        " on conflict (message) do update set vector = excluded.vector",
-                        id,
-                        vector,
-                    )
+            self._run("update memory_spaces set size = size where id = ?", space)
+            if not (new := {id: vectors[id] for (id,) in sorted(self._run(claim, model, model))}):
+                return
+            if old := self._run(f"delete from memory_vectors where message in {listed(new)} returning message"):
+                self.sketches.remove(space, [id for (id,) in old])
+            self.database.insert("memory_vectors", [(id, model, self.database.encode(new[id])) for id in new])
+            self.sketches.add(space, model, new)
 
     def working(self, place: Place, scope: Scope) -> str | None:
         table, id = _holder(place, scope)
@@ -190,6 +206,14 @@ class Store:
     def _insert(self, thread: int, observation: Observation) -> None:
         insert = "insert into memory_observations (thread, upto, turn, reflected, text) values (?, ?, ?, ?, ?)"
         self._run(insert, thread, *observation)
+
+
+def _whose(claimant: Owner, resource: str, agent: str) -> str:
+    if resource == claimant.resource:
+        return f"belongs to {f'the subagent {agent}' if agent else 'the main agent'}"
+    if not resource:
+        return "began with no resource"
+    return "belongs to another resource" if claimant.resource else "belongs to a resource, and this run names none"
 
 
 def _holder(place: Place, scope: Scope) -> tuple[str, int]:

@@ -2,9 +2,12 @@
 
 import zlib
 
+import pytest
+
 from hookhost import Agent, UserMessage
 from hookhost.testing import FakeModel
 
+ONLY_SQLITE = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 TOPICS = [("dog", "puppy", "pet"), ("car", "vehicle", "sedan"), ("tea", "drink", "oolong")]
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hookhost import Agent, AssistantMessage, ModelError, hookimpl
+from hookhost import Agent, AssistantMessage, LimitReachedError, ModelError, hookimpl
 from hookhost.testing import FakeModel, call
 from support.memory import command, notes, say, texts
 
@@ -63,6 +63,18 @@ async def chat(host, numbers, session=None):
     return model
 
 
+async def fall_behind(observing):
+    """Leaves more than the threshold unobserved, but less than twice that."""
+    async with observing(observe_at=10_000) as host:
+        await chat(host, range(5))
+
+
+async def test_the_thresholds_are_30_and_40_thousand_tokens_unless_set(opened):
+    async with opened() as host:
+        settings = host.context_for("memory").settings
+    assert (settings.observe_at, settings.reflect_at) == (30_000, 40_000)
+
+
 async def test_observations_take_the_place_of_old_messages(observing):
     async with observing(others={"max_runs": 1}) as host:
         model = await chat(host, range(16))
@@ -99,6 +111,43 @@ async def test_no_turn_waits_for_the_observer_until_it_is_far_behind(observing, 
     scribe.may_reply.set()
     async with observing() as host:  # the host closed in the middle of it
         assert notes(await chat(host, range(7, 12)), "observations")
+
+
+async def test_a_host_that_answers_once_finishes_its_observation_and_counts_its_cost(observing, scribe):
+    async def slowly(request):
+        asyncio.get_running_loop().call_later(0.05, scribe.may_reply.set)
+        return "Noted."
+
+    await fall_behind(observing)
+    scribe.may_reply.clear()
+    scribe.model.price = lambda usage: 1.0
+    async with observing() as host:
+        assert (await say(host, "Hello", [slowly])).result.cost == len(scribe.model.calls) == 1
+    async with observing() as host:
+        assert "Saw fact0" in notes(await say(host, "Hello"), "observations")
+
+
+async def test_the_observer_uses_up_the_runs_budget(observing, scribe):
+    await fall_behind(observing)
+    scribe.model.price = lambda usage: 1.0
+    async with observing("limits", observe_at=100) as host:
+        with pytest.raises(LimitReachedError, match="max_cost"):
+            await say(host, "Hello", max_cost=0.5)
+    assert len(scribe.model.calls) == 1
+
+
+async def test_the_reflector_is_under_the_budget_even_after_the_run_has_ended(observing, scribe, warnings):
+    await fall_behind(observing)
+    scribe.may_reply.clear()
+    scribe.failure, scribe.model.price = PADDING * 3, lambda usage: 1.0
+    async with observing("limits", reflect_at=100) as host:
+        await say(host, "The host's first run", thread="other")
+        await say(host, "Hello", max_cost=0.5)
+        scribe.may_reply.set()
+        async with asyncio.timeout(30):
+            while not warnings():
+                await asyncio.sleep(0.01)
+    assert "limits.max_cost" in warnings()[0] and len(scribe.model.calls) == 1
 
 
 @pytest.mark.parametrize("failure", [ModelError("rejected", "no"), " ", CUT_OFF])

@@ -1,12 +1,17 @@
 import asyncio
 import dataclasses
+import random
 import time
 
 import pytest
 
+from hookhost import RunFailedError
 from hookhost.events import CacheBreak
+from hookhost_plugins.memory.archive import archive_of
+from hookhost_plugins.memory.owner import Owner
+from hookhost_plugins.memory.store import Line
 from support import of_type
-from support.memory import by_topic, command, notes, say, texts
+from support.memory import ONLY_SQLITE, by_topic, command, notes, say, texts
 
 FILLER = [f"Errand number {number} is finished." for number in range(12)]
 
@@ -14,6 +19,13 @@ FILLER = [f"Errand number {number} is finished." for number in range(12)]
 async def fill(host, *prompts):
     for prompt in (*FILLER, *prompts):
         await say(host, prompt, [f"Noted at {time.monotonic_ns()}."])
+
+
+async def store_errands(host, count):
+    """Straight into the store, since so many runs would take seconds."""
+    archive = archive_of(host.context_for("memory"))
+    place = await archive.use(lambda store: store.claim(Owner("r", "errands")))
+    archive.add(place, [Line("user", f"Errand {number}", 0) for number in range(count)])
 
 
 async def best(host, query):
@@ -85,6 +97,7 @@ async def test_any_text_is_a_query(opened):
             assert (await say(host, query)).result.done
 
 
+@ONLY_SQLITE
 async def test_indexing_delays_no_turn_and_what_is_left_is_picked_up_later(opened):
     async def embed(texts):
         if stuck and any("puppy" in text for text in texts):
@@ -110,18 +123,34 @@ async def test_the_last_messages_are_indexed_before_the_host_closes(opened):
     assert "puppy" in notes(model, "recalled")
 
 
-async def test_another_embedding_model_is_noticed_and_everything_is_indexed_again(opened):
-    def shorter(texts):
-        return [vector[:100][::-1] for vector in by_topic(texts)]
+@pytest.mark.parametrize("size", [256, 100], ids=["same size", "shorter"])
+async def test_another_model_behind_the_same_name_is_noticed_and_everything_is_indexed_again(opened, size):
+    def embed(texts):
+        return [vector[:size][::-1] if changed else vector for vector in by_topic(texts)]
 
-    async with opened(resource="r", embedder=by_topic) as host:
+    changed = False
+    async with opened(resource="r", embedder=embed) as host:
         await say(host, "We adopted a puppy.")
         await command(host, "index")
-    async with opened(resource="r", embedder=shorter) as host:
-        assert not await best(host, "pet")
-        assert await best(host, "adopted") == "user: We adopted a puppy."
-        assert (await command(host, "index")).startswith("Embedded 2 messages")
-        assert await best(host, "pet") == "user: We adopted a puppy."
+        for changed in (True, False):  # noqa: B007
+            assert not await best(host, "pet")
+            assert await best(host, "adopted") == "user: We adopted a puppy."
+            assert (await command(host, "index")).startswith("Embedded 2 messages")
+            assert await best(host, "pet") == "user: We adopted a puppy."
+
+
+async def test_rounding_is_no_change_of_model_and_random_vectors_end_the_indexing(opened):
+    def embed(texts):
+        return [[number + random.gauss(0, noise) for number in vector] for vector in by_topic(texts)]
+
+    noise = 1e-5
+    async with opened(resource="r", embedder=embed) as host:
+        await say(host, "We adopted a puppy.")
+    async with opened(resource="r", embedder=embed) as host:
+        assert (await command(host, "index")).startswith("Embedded 0 messages")
+        noise = 1
+        with pytest.raises(RunFailedError, match="two different vectors for one text"):
+            await command(host, "index")
 
 
 @pytest.mark.parametrize("broken", [lambda texts: 1 / 0, lambda texts: [[float("nan")]], lambda texts: []])
@@ -133,16 +162,19 @@ async def test_if_embedding_fails_recall_is_by_keywords_and_says_so(opened, warn
     assert "recalled by keywords" in warning
 
 
-async def test_among_many_messages_the_sketches_find_the_nearest(opened):
-    async with opened(resource="r", embedder=by_topic, thread="t", recall=0, last_messages=0) as host:
-        session = (await say(host, "We adopted a puppy.")).result.session_id
-        for number in range(2):
-            prompts = [{"role": "user", "content": f"Errand {number} {each}"} for each in range(250)]
-            await say(host, None, messages=prompts)
+async def test_among_many_messages_the_sketches_find_the_nearest_whichever_process_changed_them(opened):
+    settings = {"resource": "r", "embedder": by_topic, "recall": 0}
+    async with opened(**settings) as host, opened(**settings) as other:
+        puppy = (await say(host, "We adopted a puppy.")).result.session_id
+        await say(host, "I sold the sedan.")
+        await store_errands(host, 1100)
         await command(host, "index")
         assert await best(host, "pet") == "user: We adopted a puppy."
-        await host.delete_sessions([session])
-        assert not await best(host, "pet")
+        await other.delete_sessions([puppy])
+        await say(other, "I like oolong.")
+        await command(other, "index")
+        found = [await best(host, query) for query in ("pet", "vehicle", "drink")]
+        assert found == ["", "user: I sold the sedan.", "user: I like oolong."]
 
 
 async def test_a_month_with_a_turkish_capital_is_a_query_like_any_other(opened):

@@ -11,9 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from hookhost import ConfigError, Host
-from support.memory import by_topic, command, notes, say, texts
-
-ONLY_SQLITE = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+from support.memory import ONLY_SQLITE, by_topic, command, notes, say, texts
 
 
 def test_while_it_is_off_it_imports_and_writes_nothing(home):

@@ -109,6 +109,29 @@ async def test_a_subagent_has_a_memory_of_its_own(opened):
         assert texts((await delegate(host, "Which locker?", "a"))[1]) == ["Which locker?"]
 
 
+@pytest.mark.parametrize("leads", [{"resource": "a"}, {}], ids=["inherited", "given"])
+async def test_a_subagent_with_a_thread_of_its_own_has_its_own_memory_too(opened, leads):
+    async def delegate(host, task, thread):
+        child = FakeModel(["Done."])
+
+        async def scout(ctx) -> None:
+            await ctx.start(Agent(name="scout", model=child), task, thread=thread, **{} if leads else {"resource": "a"})
+
+        parent = await say(host, "Go", [call("scout"), "Ok."], agent=Agent(tools=[scout]), **leads)
+        return parent, child
+
+    async with opened() as host:
+        await say(host, "Locker 4417", resource="a", thread="main")
+        await delegate(host, "The locker is green.", "t")
+        assert texts((await delegate(host, "Locker?", "t"))[1]) == ["The locker is green.", "Done.", "Locker?"]
+        recalled = notes((await delegate(host, "Which locker?", "u"))[1], "recalled")
+        assert "green" in recalled and "4417" not in recalled
+        assert "green" not in str(texts(await say(host, "Locker?", resource="a")))
+        assert "belongs to the main agent" in texts((await delegate(host, "Locker?", "main"))[0], 1)[-1]
+        with pytest.raises(ConfigError, match="belongs to the subagent scout"):
+            await say(host, "Locker?", resource="a", thread="t")
+
+
 @pytest.mark.parametrize("before_request", [True, False])
 async def test_a_blocked_or_withdrawn_prompt_is_not_remembered(opened, before_request):
     @guardrail("input", before_request=before_request)
