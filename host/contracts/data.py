@@ -26,7 +26,7 @@ def clean_json(value: Any, depth: int = 0) -> Any:
         raise ValueError(f"nested more than {MAX_JSON_DEPTH} levels deep")
     match value:
         case str():
-            return clean_text(value)
+            return value if value.isascii() else clean_text(value)
         case None | int():
             return value
         case float():

@@ -17,9 +17,10 @@ def touched_files(tool: Tool, input: Mapping[str, Any], ctx: "Context") -> list[
     """The paths inside the project that a call names, relative to its root."""
     given = [input[name] for name in tool.paths if input.get(name)]
     texts = [str(each) for value in given for each in (value if isinstance(value, list) else [value])]
-    files = [Path(os.path.normpath(ctx.path(text))) for text in texts]
-    root = ctx.project.root if ctx.project else ctx.cwd
-    return [file.relative_to(root) for file in files if file.is_relative_to(root)]
+    # As text, since this runs after every call and pathlib takes ten times as long.
+    root = f"{ctx.project.root if ctx.project else ctx.cwd}".removesuffix("/") + "/"
+    files = [f"{os.path.normpath(ctx.path(text))}/" for text in texts]
+    return [Path(file.removeprefix(root)) for file in files if file.startswith(root)]
 
 
 def any_matches(globs: Sequence[str], files: Sequence[Path]) -> bool:

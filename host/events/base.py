@@ -1,9 +1,10 @@
 """The base class of events, and the markers that make a function a handler."""
 
 import contextvars
+import functools
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
 from types import GenericAlias, NoneType
 from typing import (
     TYPE_CHECKING,
@@ -11,6 +12,7 @@ from typing import (
     ClassVar,
     Generic,
     Literal,
+    NamedTuple,
     Self,
     TypeAlias,
     TypedDict,
@@ -50,10 +52,10 @@ class HandlerOptions(TypedDict, total=False):
     priority: int
     deadline: float
     role: Role
+    when: Callable[["Context"], object]
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """One use of `@Event.on`."""
 
     event: type["Event[Any]"]
@@ -96,6 +98,7 @@ class Event(Replying[R], Data):
         """Mark a function as a handler of this event. It may take `event` and `ctx`, and be sync or async.
 
         `tool` limits it to calls of those tools. A higher `priority` runs earlier. `deadline` is in seconds.
+        With `when`, the handler is called only while that quick function of `ctx` returns something true.
         """
         if handler is None:
             return lambda function: cls.on(function, **options)
@@ -114,6 +117,8 @@ class Event(Replying[R], Data):
         for option in ("priority", "deadline"):
             if not isinstance(options.get(option, 0), int | float):
                 raise ConfigError(f"In {marker}, {option} must be a number.")
+        if "when" in options and (not callable(options["when"]) or inspect.iscoroutinefunction(options["when"])):
+            raise ConfigError(f"In {marker}, when must be a function of ctx, and not async.")
         if (role := options.get("role", "observer")) not in get_args(Role):
             raise ConfigError(f"No role is named {role}.{choices(role, get_args(Role))}")
         if (role == "gate" and not cls.deniable()) or (role == "rewriter" and not cls.rewritable):
@@ -150,6 +155,7 @@ class Event(Replying[R], Data):
         return self
 
 
+@functools.cache
 def hook_name(event_name: str) -> str:
     """The name of an event's pluggy hook: `PreToolUse` is `pre_tool_use`."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", event_name).lower()

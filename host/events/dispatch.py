@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from ..concurrency import in_thread, is_own_failure, resolved
 from ..contracts.entries import Decision, Verdict
@@ -29,14 +29,14 @@ STRENGTH: dict[Decision, int] = {"allow": 0, "ask": 1, "defer": 2, "deny": 3}
 _deadline: contextvars.ContextVar[asyncio.Timeout | None] = contextvars.ContextVar("deadline", default=None)
 
 
-@dataclass(frozen=True, slots=True)
-class Handler:
+class Handler(NamedTuple):
     plugin: str
     function: Callable[..., Any]
     parameters: tuple[str, ...]
     stage: Stage
     accepts: tuple[type, ...]
     tools: frozenset[str] | None
+    when: Callable[[Any], object] | None
     deadline: float | None
     threaded: bool
 
@@ -86,6 +86,8 @@ async def dispatch(
         if handler.tools is not None and vars(event)["tool"].casefold() not in handler.tools:
             continue
         try:
+            if handler.when and not handler.when(context_for(handler.plugin)):
+                continue
             if (reply := await call(handler, outcome.event, context_for)) is not None:
                 _apply(outcome, handler, reply)
         except BaseException as error:

@@ -88,6 +88,7 @@ class Scope:
         env = options.get("env")
         self._given_env: Mapping[str, str] = os.environ if env is None else env
         self.added_env: dict[str, str] = {}
+        self._contexts: dict[str, Context] = {}
         self.outlet = Outlet(self.context_for, runtime.listeners)
         self.emit, self.dispatch = self.outlet.emit, self.outlet.dispatch
         self.use(generation or runtime.generation)
@@ -112,7 +113,9 @@ class Scope:
         return instance.scratch if instance else {}
 
     def context_for(self, plugin: str) -> "Context":
-        return self.runtime.make_context(plugin, self)
+        if plugin not in self._contexts:
+            self._contexts[plugin] = self.runtime.make_context(plugin, self)
+        return self._contexts[plugin]
 
 
 class RunState(Scope):

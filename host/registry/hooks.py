@@ -185,6 +185,7 @@ def _handler(implementation: pluggy.HookImpl, mark: Mark, default_deadline: floa
         stage=stage,
         accepts=accepts.get(stage, replies),
         tools=None if tools is None else frozenset(map(str.casefold, [tools] if isinstance(tools, str) else tools)),
+        when=options.get("when"),
         deadline=options.get("deadline", default_deadline if timed else None),
         threaded=threaded,
     )

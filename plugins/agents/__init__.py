@@ -67,7 +67,7 @@ def offer_delegation(event: SelectTools, ctx: Context) -> Rewrite | None:
     return Rewrite(tools=[*event.tools, "agent", "agent_control"]) if wanted and roster.offered(ctx) else None
 
 
-@TurnStart.on(deadline=NO_DEADLINE)
+@TurnStart.on(when=lambda ctx: ctx.scratch or ctx.state, deadline=NO_DEADLINE)
 async def report_children(event: TurnStart, ctx: Context) -> None:
     if "children" in ctx.scratch or (event.turn == 1 and ctx.state):  # an earlier run may have left some
         from .children import Children

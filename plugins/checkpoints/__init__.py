@@ -51,14 +51,17 @@ async def check_folder(ctx: Context) -> EndRun | None:
     return None
 
 
-@ToolStart.on(deadline=NO_DEADLINE)
-async def before_change(event: ToolStart, ctx: Context) -> None:
-    enabled = ctx.settings.enabled
-    if (ctx.interactive and _has_folder(ctx)) if enabled is None else enabled:
-        from .records import changes_things, checkpoint_once
+def _is_on(ctx: Context) -> bool:
+    enabled: bool | None = ctx.settings.enabled
+    return (ctx.interactive and _has_folder(ctx)) if enabled is None else enabled
 
-        if changes_things(event.tool, ctx):
-            await checkpoint_once(event.call_id, ctx.root)
+
+@ToolStart.on(when=_is_on, deadline=NO_DEADLINE)
+async def before_change(event: ToolStart, ctx: Context) -> None:
+    from .records import changes_things, checkpoint_once
+
+    if changes_things(event.tool, ctx):
+        await checkpoint_once(event.call_id, ctx.root)
 
 
 @PostBranch.on(deadline=NO_DEADLINE)

@@ -83,7 +83,7 @@ def register(registry: Registry) -> None:
     registry.cli_command("claude fetch", fetch)
     registry.task(watch_settings)
     for event, name, options in HANDLERS:
-        event.on(_if_in_use(name), deadline=math.inf, **options)
+        event.on(_late_handler(name), when=_in_use, deadline=math.inf, **options)
 
 
 def fetch(
@@ -119,9 +119,9 @@ def _in_use(ctx: Context) -> bool:
     return _has_files(ctx) or bool(ctx.settings.hooks or ctx.agent.front_matter or SKILL_HOOKS in ctx.root.state)
 
 
-def _if_in_use(name: str) -> Callable[..., Any]:
+def _late_handler(name: str) -> Callable[..., Any]:
     async def handler(event: events.Event[Any], ctx: Context) -> Any:
-        return await _late(name)(event, ctx) if _in_use(ctx) else None
+        return await _late(name)(event, ctx)
 
     handler.__name__ = name.partition(".")[2]
     return handler

@@ -40,14 +40,19 @@ class Checked:
         return f"The guardrail {self.refused_by.name} rejected it: {self.why}" if self.refused_by else ""
 
 
-def guardrails_for(ctx: Context, stage: GuardrailStage, tool: str | None = None) -> list[Guardrail]:
+def all_guardrails(ctx: Context) -> list[Guardrail]:
     if "all" not in ctx.cache:
         shared = [*configured(ctx.settings), *ctx.services(Guardrail).values()]
         own = {id(each): each for each in (*_inherited(ctx), *ctx.agent.guardrails)}
         ctx.cache["all"] = [] if ctx.aside else [*shared, *own.values()]
+    found: list[Guardrail] = ctx.cache["all"]
+    return found
+
+
+def guardrails_for(ctx: Context, stage: GuardrailStage, tool: str | None = None) -> list[Guardrail]:
     return [
         each
-        for each in ctx.cache["all"]
+        for each in all_guardrails(ctx)
         if each.stage == stage and (tool is None or not each.tools or tool.casefold() in map(str.casefold, each.tools))
     ]
 

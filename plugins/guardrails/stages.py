@@ -17,14 +17,14 @@ from hookhost.events import (
     UserPromptSubmit,
 )
 
-from .checks import Checked, guardrails_for, run_checks, tripped
+from .checks import Checked, all_guardrails, guardrails_for, run_checks, tripped
 
 LAST = -1000
 NO_DEADLINE = float("inf")  # each guardrail has its own
 WITHHELD = "(A guardrail withheld this.)"
 
 
-@UserPromptSubmit.on(role="rewriter", priority=LAST, deadline=NO_DEADLINE)
+@UserPromptSubmit.on(when=all_guardrails, role="rewriter", priority=LAST, deadline=NO_DEADLINE)
 async def check_prompt(event: UserPromptSubmit, ctx: Context) -> Rewrite | None:
     first = [each for each in guardrails_for(ctx, "input") if each.before_request or ctx.rehearsing]
     checked = await run_checks(first, event.prompt, ctx)
@@ -34,7 +34,7 @@ async def check_prompt(event: UserPromptSubmit, ctx: Context) -> Rewrite | None:
     return None if checked.value == event.prompt else Rewrite(prompt=checked.value)
 
 
-@PreModelCall.on
+@PreModelCall.on(when=all_guardrails)
 async def hold_reply(ctx: Context) -> None:
     """Prompts with no reply yet are checked here, so that one left by a crash is checked too."""
     if beside := [each for each in guardrails_for(ctx, "input") if not each.before_request]:
@@ -56,7 +56,7 @@ async def _check_beside(guardrail: Guardrail, prompt: str, ctx: Context) -> None
         raise await tripped(checked, ctx)
 
 
-@PostModelCall.on(role="rewriter", priority=LAST, deadline=NO_DEADLINE)
+@PostModelCall.on(when=all_guardrails, role="rewriter", priority=LAST, deadline=NO_DEADLINE)
 async def check_reply(event: PostModelCall, ctx: Context) -> Rewrite | None:
     """Text beside a tool call is shown too, so it is checked too. If it is rejected, it is only dropped."""
     reply, guardrails = event.message, guardrails_for(ctx, "output")
@@ -83,12 +83,12 @@ def _may_ask_again(ctx: Context) -> bool:
     return bool(ctx.scratch["rejections"] <= ctx.settings.max_rejections)
 
 
-@PostModelCall.on
+@PostModelCall.on(when=all_guardrails)
 def ask_again(ctx: Context) -> Continue | None:
     return Continue(reason) if (reason := ctx.scratch.pop("again", None)) else None
 
 
-@PreToolUse.on(role="rewriter", priority=LAST, deadline=NO_DEADLINE)
+@PreToolUse.on(when=all_guardrails, role="rewriter", priority=LAST, deadline=NO_DEADLINE)
 async def check_call(event: PreToolUse, ctx: Context) -> Rewrite | Deny | None:
     if not (guardrails := guardrails_for(ctx, "tool_input", event.tool)):
         return None
@@ -101,8 +101,8 @@ async def check_call(event: PreToolUse, ctx: Context) -> Rewrite | Deny | None:
     return None if checked.value == call.input else Rewrite(input=checked.value)
 
 
-@PostToolUse.on(role="rewriter", priority=LAST, deadline=NO_DEADLINE)
-@PostToolUseFailure.on(role="rewriter", priority=LAST, deadline=NO_DEADLINE)
+@PostToolUse.on(when=all_guardrails, role="rewriter", priority=LAST, deadline=NO_DEADLINE)
+@PostToolUseFailure.on(when=all_guardrails, role="rewriter", priority=LAST, deadline=NO_DEADLINE)
 async def check_result(event: PostToolUse | PostToolUseFailure, ctx: Context) -> Rewrite | None:
     """What a tool in `stop_at` returns is the run's answer, so the output guardrails apply to it as well."""
     is_answer = event.tool in ctx.agent.stop_at and not event.result.is_error
@@ -126,7 +126,7 @@ async def check_result(event: PostToolUse | PostToolUseFailure, ctx: Context) ->
     )
 
 
-@ToolProgress.on(role="rewriter", priority=LAST)
+@ToolProgress.on(when=all_guardrails, role="rewriter", priority=LAST)
 def hide_progress(event: ToolProgress, ctx: Context) -> Rewrite | None:
     """Progress would show a result before its guardrails have seen it."""
     return Rewrite(text="") if guardrails_for(ctx, "tool_output", event.tool) else None

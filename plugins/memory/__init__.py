@@ -72,25 +72,23 @@ async def open_memory(ctx: Context) -> EndRun | None:
     return None
 
 
-@TransformContext.on(priority=-10, deadline=NO_DEADLINE)  # after a compaction, which starts from the stored context
+def _is_open(ctx: Context) -> bool:
+    return "on" in ctx.scratch
+
+
+# After a compaction, which starts from the stored context.
+@TransformContext.on(when=_is_open, priority=-10, deadline=NO_DEADLINE)
 async def bring_back(event: TransformContext, ctx: Context) -> Rewrite | None:
-    if "on" not in ctx.scratch:
-        return None
     from .assembling import with_memory
 
     messages = await with_memory(event.messages, ctx)
     return None if messages == list(event.messages) else Rewrite(messages=messages)
 
 
-@EntryAppended.on(deadline=NO_DEADLINE)
+@EntryAppended.on(when=_is_open, deadline=NO_DEADLINE)
 async def remember_turn(event: EntryAppended, ctx: Context) -> None:
     entry = event.entry
-    if (
-        "on" in ctx.scratch
-        and isinstance(entry, MessageEntry)
-        and entry.message.role == "assistant"
-        and entry.message.content
-    ):
+    if isinstance(entry, MessageEntry) and entry.message.role == "assistant" and entry.message.content:
         from .remembering import remember
 
         await remember(entry, ctx)

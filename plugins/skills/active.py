@@ -75,7 +75,7 @@ def end_with_run(ctx: Context) -> None:
         set_in_use(ctx, [use for use in in_use(ctx) if use["run"] != run])
 
 
-@PreModelCall.on(role="rewriter")
+@PreModelCall.on(when=in_use, role="rewriter")
 async def override_model(ctx: Context) -> Rewrite | None:
     own = [use for use in in_use(ctx) if use["run"] == this_run(ctx)]
     changes = {key: value for use in own for key in ("model", "effort") if (value := use.get(key))}

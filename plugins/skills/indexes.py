@@ -126,10 +126,10 @@ async def skill_search(ctx: Context, query: str) -> str:
     return "\n".join(line(name, skills[name]) for name in names if name in skills) or "No skill matches."
 
 
-@PostToolUse.on
+@PostToolUse.on(when=lambda ctx: "skill" in ctx.tools)
 async def reveal_for_paths(event: PostToolUse, ctx: Context) -> AddContext | None:
     """A skill with `paths` is offered once a tool has touched a file that matches."""
-    if not ("skill" in ctx.tools and (tool := ctx.tool(event.tool)) and tool.paths):
+    if not ((tool := ctx.tool(event.tool)) and tool.paths):
         return None
     if not (waiting := [each for each in Library.of(ctx).conditional if each.name not in ctx.state.get(REVEALED, ())]):
         return None

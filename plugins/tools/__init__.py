@@ -52,12 +52,14 @@ def _load(name: str) -> Tool:
     return found
 
 
-@TransformContext.on(priority=-100)
-@ContextOverflow.on(priority=-100)
+def _has_todos(ctx: Context) -> bool:
+    return bool(ctx.state.get("todos"))
+
+
+@TransformContext.on(when=_has_todos, priority=-100)
+@ContextOverflow.on(when=_has_todos, priority=-100)
 def keep_todos(event: TransformContext | ContextOverflow, ctx: Context) -> Rewrite | None:
     """After every other handler, since any of them may have dropped the list."""
-    if not ctx.state.get("todos"):
-        return None
     from .todos import reminder
 
     return Rewrite(messages=[*event.messages, message]) if (message := reminder(event.messages, ctx)) else None

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from hookhost import RunBlockedError, hookimpl
+from hookhost import ConfigError, RunBlockedError, hookimpl
 from hookhost.events import (
     Allow,
     Answer,
@@ -292,3 +292,24 @@ async def test_plugins_talk_through_an_event_of_their_own():
     _, _, events = await run_script(["Hi."], Receiver, Sender)
     assert answers == [("Receiver", "2")]
     assert of_type(events, Ping) and isinstance(events[-2], RunEnd)
+
+
+async def test_a_handler_is_passed_over_while_its_condition_is_false(attempt, ran):
+    @PreToolUse.on(when=lambda ctx: ran)
+    def only_once():
+        return Deny("Once is enough.")
+
+    await attempt(only_once)
+    await attempt(only_once)
+    assert len(ran) == 1
+
+
+async def test_a_gate_whose_condition_fails_denies_the_call(attempt, ran):
+    await attempt(PreToolUse.on(lambda: None, when=lambda ctx: 1 / 0))
+    assert not ran
+
+
+@pytest.mark.parametrize("condition", [True, asyncio.sleep])
+def test_a_condition_must_be_a_sync_function(condition):
+    with pytest.raises(ConfigError, match="when must be a function of ctx"):
+        PreToolUse.on(lambda: None, when=condition)
