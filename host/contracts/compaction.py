@@ -4,8 +4,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from .images import Image
-from .messages import Message, Opaque, Text, Thinking, ToolCall
+from .messages import Message
 
 if TYPE_CHECKING:
     from ..loop.context import Context
@@ -35,14 +34,12 @@ def estimate_tokens(content: str | Iterable[Message]) -> int:
     if isinstance(content, str):
         return len(content) // 4 if content.isascii() else len(content.encode()) // 3
     total = 0
-    for block in (block for message in content for block in message.content):
-        match block:
-            case Text(text=text) | Thinking(text=text):
-                total += estimate_tokens(text)
-            case ToolCall():
+    for message in content:
+        for block in message.content:  # by `type`, as isinstance is slow on models
+            if block.type == "text" or block.type == "thinking":
+                total += estimate_tokens(block.text)
+            elif block.type == "tool_call":
                 total += estimate_tokens(f"{block.name}{block.input}")
-            case Opaque(raw=raw):
-                total += estimate_tokens(str(raw))
-            case Image():
-                total += TOKENS_FOR_AN_IMAGE
+            else:
+                total += TOKENS_FOR_AN_IMAGE if block.type == "image" else estimate_tokens(str(block.raw))
     return total

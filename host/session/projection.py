@@ -6,10 +6,8 @@ from typing import Any
 from ..contracts.compaction import estimate_tokens
 from ..contracts.entries import (
     AgentEntry,
-    CallEntry,
     ContextEntry,
     Entry,
-    MessageEntry,
     PromptEntry,
     RunEntry,
     Section,
@@ -55,17 +53,22 @@ class Projection:
         self._stored: dict[str, Message] = {}
 
     def apply(self, entry: Entry) -> None:
+        # A resume comes here for every entry, so the usual ones are told by `type`. isinstance is slow on models.
+        if entry.type == "message":
+            self._add(message := entry.message, entry.id)
+            if message.role == "assistant" and message.model:
+                self.model = self.chosen_model = message.model
+            if message.role == "assistant" and message.usage:
+                self._counted, self._tokens = len(self.messages), message.usage.total_tokens
+        elif entry.type != "call":
+            self._apply_change(entry)
+        elif entry.call_id in self.open_calls and entry.state == "started":
+            self.started.add(entry.call_id)
+        elif entry.call_id in self.open_calls and entry.state == "waiting":
+            self.waiting[entry.call_id] = entry.input
+
+    def _apply_change(self, entry: Entry) -> None:
         match entry:
-            case MessageEntry(message=message):
-                self._add(message, entry.id)
-                if isinstance(message, AssistantMessage) and message.model:
-                    self.model = self.chosen_model = message.model
-                if isinstance(message, AssistantMessage) and message.usage:
-                    self._counted, self._tokens = len(self.messages), message.usage.total_tokens
-            case CallEntry(state="started") if entry.call_id in self.open_calls:
-                self.started.add(entry.call_id)
-            case CallEntry(state="waiting") if entry.call_id in self.open_calls:
-                self.waiting[entry.call_id] = entry.input
             case RunEntry():
                 self.chosen_model = entry.model or self.chosen_model
                 self.waiting_settings = self.waiting_settings if entry.settings is None else entry.settings
@@ -116,13 +119,13 @@ class Projection:
         return ToolMessage(call_id=call.id, tool=call.name, content=call.error or text, is_error=True)
 
     def _add(self, message: Message, key: str | None = None) -> None:
-        if isinstance(message, ToolMessage):
+        if message.role == "tool":
             message = self._add_result(message)
-        elif isinstance(message, UserMessage) and message.source and self.open_calls:
+        elif message.role == "user" and message.source and self.open_calls:
             self._held.append(message)  # nothing may come between a call and its result
         else:
             self._close_calls()
-            if isinstance(message, AssistantMessage):
+            if message.role == "assistant":
                 message = self._open_calls(message)
                 if not self.messages:
                     self.messages.append(UserMessage(content="(Earlier messages are left out.)", source="host"))
@@ -134,7 +137,7 @@ class Projection:
         self._renamed.clear()
         blocks = []
         for block in message.content:
-            if isinstance(block, ToolCall):
+            if block.type == "tool_call":
                 given = block.id
                 while not block.id or block.id in self._call_ids:
                     self._renamed[given] = f"{block.id or 'call'}_{len(self._call_ids)}"
@@ -207,7 +210,7 @@ class Projection:
 
 def _plain(message: Message) -> Message:
     """Without a provider's own blocks. A hosted tool's result, for one, may have lost its call."""
-    if not isinstance(message, AssistantMessage):
+    if message.role != "assistant":
         return message
-    kept = tuple(block for block in message.content if block.type not in ("thinking", "opaque"))
-    return message if len(kept) == len(message.content) else message.model_copy(update={"content": kept})
+    kept = [block for block in message.content if block.type not in ("thinking", "opaque")]
+    return message if len(kept) == len(message.content) else message.model_copy(update={"content": tuple(kept)})

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from ..contracts.data import Data
 from ..contracts.entries import CustomEntry, Entry, SessionHeader
 from .lazy import BULKY, Node, Stub
 
@@ -38,7 +39,7 @@ def read_nodes(path: Path, file: BinaryIO, damage: list[str], *, lazily: bool = 
     for position, (number, offset, line) in enumerate(_lines(file)):
         try:
             stub = source.stub(offset, line) if source and offset < boundary else None
-            yield stub or _entry_adapter().validate_json(line)
+            yield stub or _parse(line)
         except ValueError:
             if position > 0:
                 damage.append(f"{path}: line {number} is damaged and was skipped.")
@@ -60,7 +61,7 @@ class _Source:
 
     def __call__(self, stub: Stub) -> Entry:
         try:
-            return _entry_adapter().validate_json(os.pread(self._fd, stub.size, stub.offset))
+            return _parse(os.pread(self._fd, stub.size, stub.offset))
         except ValidationError:  # sound JSON, but no entry. It has its place in the tree by now.
             return CustomEntry(id=stub.id, parent_id=stub.parent_id, time=0, plugin="host", kind="damaged")
 
@@ -84,6 +85,28 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
         if not line.isspace():
             line = line.removeprefix(codecs.BOM_UTF8)
             yield number, end - len(line), line
+
+
+def _parse(line: bytes) -> Entry:
+    """pydantic gives each object its own set of the fields that were given, which is half of its memory.
+
+    A record gives them all, and these models are frozen, so one set for each class will do.
+    """
+    entry = _entry_adapter().validate_json(line)
+    parts: list[Data | None] = [entry]
+    if entry.type == "message":
+        message = entry.message
+        parts += message, *message.content, message.usage if message.role == "assistant" else None
+    elif entry.type == "call":
+        parts += entry.verdicts
+    for part in filter(None, parts):
+        object.__setattr__(part, "__pydantic_fields_set__", _all_fields(type(part)))
+    return entry
+
+
+@functools.cache
+def _all_fields(model: type[Data]) -> set[str]:
+    return set(model.model_fields)
 
 
 @functools.cache

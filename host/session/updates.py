@@ -10,7 +10,7 @@ OPENING = "<system-update>"
 
 
 def is_update(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.source == "host" and message.text.startswith(OPENING)
+    return message.role == "user" and message.source == "host" and message.text.startswith(OPENING)
 
 
 def undeclared(tools: Sequence[ToolSpec], declared: Mapping[str, ToolSpec]) -> tuple[ToolSpec, ...]:

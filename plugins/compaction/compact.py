@@ -38,12 +38,12 @@ async def compact(
     if _is_waiting(ctx):
         return _unchanged(ctx, trigger, "A call waits for approval. Answer it, and then compact.")
     whole, before = ctx.messages, ctx.context_tokens
-    fixed = sum(_fixed_parts(ctx).values())
+    fixed, size = sum(_fixed_parts(ctx).values()), estimate_tokens(whole)
     room = most = None
     if window:
         # All that follows is estimated. Where the provider counts more for the same text, less of it fits.
         counted = max(before, window if trigger == "overflow" else 1)
-        threshold = window * ctx.settings.threshold * min((fixed + estimate_tokens(whole)) / counted, 1)
+        threshold = window * ctx.settings.threshold * min((fixed + size) / counted, 1)
         room, most = (max(int(threshold * share) - fixed, 0) for share in (TARGET, MOST))
     messages = cut_to_fit(whole, most)
     standing, old, recent = split(messages, ctx.settings.keep_turns, room, most)
@@ -72,10 +72,10 @@ async def compact(
     if carried := carried_over(old, [*new, *kept], budget):
         new.append(UserMessage(content=carried, source=ctx.plugin))
     compacted = [*in_order(standing, new, messages), *recent]
-    if estimate_tokens(compacted) >= estimate_tokens(whole):
+    if (after := fixed + estimate_tokens(compacted)) >= fixed + size:
         return _unchanged(ctx, trigger, "Compacting would not make the context smaller.")
 
-    after = ctx.scratch["tokens_after"] = fixed + estimate_tokens(compacted)
+    ctx.scratch["tokens_after"] = after
     ctx.state[COMPACTED] = True
     how = ", ".join(used if messages is whole else [*used, "cutting the latest results"])
     ctx.notify(f"Compacted the context from about {before:,} to {after:,} tokens ({how}).")

@@ -1,9 +1,9 @@
 """Paths, URLs, ids and hashes that a summary dropped. A model cannot guess these, so code carries them over."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from hookhost import Message, ToolMessage, estimate_tokens
+from hookhost import Message, estimate_tokens
 
 from .strategies import transcript
 
@@ -23,18 +23,26 @@ _IDENTIFIER = re.compile(
 
 def carried_over(old: Sequence[Message], new: Sequence[Message], budget: int) -> str | None:
     """Within the budget, what the user and the agent named comes before what tools printed, and the latest first."""
-    present, missing = set(_identifiers(new)), []
-    latest_first = old[::-1]
-    for name in dict.fromkeys(_identifiers(sorted(latest_first, key=lambda each: isinstance(each, ToolMessage)))):
-        if name not in present:
-            budget -= estimate_tokens(name) + 1
-            if budget < 0:
-                break
-            missing.append(name)
+    stay = set(map(id, new))
+    gone = sorted((each for each in reversed(old) if id(each) not in stay), key=lambda each: each.role == "tool")
+    missing = []
+    for name in _identifiers(gone, seen=set(_words(new))):
+        budget -= estimate_tokens(name) + 1
+        if budget < 0:
+            break
+        missing.append(name)
     return f"{LEAD} {' '.join(missing)}" if missing else None
 
 
-def _identifiers(messages: Sequence[Message]) -> list[str]:
-    text = transcript(messages).replace("\\n", " ")
-    words = dict.fromkeys(word.rstrip(".,;:") for word in _WORD.findall(text))
-    return [word for word in words if _IDENTIFIER.fullmatch(word)]
+def _identifiers(messages: Iterable[Message], seen: set[str]) -> Iterator[str]:
+    """One message at a time, as the budget is usually spent long before the last."""
+    for message in messages:
+        for word in _words([message]):
+            if word not in seen and _IDENTIFIER.fullmatch(word):
+                seen.add(word)
+                yield word
+
+
+def _words(messages: Sequence[Message]) -> list[str]:
+    lines = dict.fromkeys(transcript(messages).replace("\\n", " ").split("\n"))
+    return [word.rstrip(".,;:") for word in _WORD.findall("\n".join(lines))]
