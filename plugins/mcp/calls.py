@@ -39,7 +39,7 @@ class Question:
 class Call:
     """`news` gets lines of progress and questions, and then the result.
 
-    `sessions` are logs that no call is writing to. Calls that follow one another share one.
+    `lacked_form` means that its tool failed after a question that this client could not be asked.
     """
 
     def __init__(self, launch: Launch, name: str, input: dict[str, Any], *, can_ask: bool, approves: bool) -> None:
@@ -49,9 +49,13 @@ class Call:
         self._options: RunOptions = launch.options | {"context": {SERVED_CALL: self}, "can_use_tool": self._approve}
         self._result = ToolResult(content="The call was not made.", is_error=True)
         self.command = Command(self._call_tool)
+        self._unasked = self.lacked_form = False
 
     async def use_tool(self, sessions: list[str]) -> None:
-        """The run's prompt is a command that makes the call, so no model is needed."""
+        """The run's prompt is a command that makes the call, so no model is needed.
+
+        `sessions` are logs that no call is writing to. Calls that follow one another share one.
+        """
         options = self._options | {"session": sessions.pop() if sessions else None, "commands": True}
         run = self._launch.host.start(Agent(name="mcp-client", tools=[self.name]), f"/{SERVED_CALL}", **options)
         if await self._follow(run):
@@ -96,9 +100,11 @@ class Call:
 
     async def _call_tool(self, arguments: str, ctx: Context) -> None:
         self._result = await ctx.call_tool(self.name, self.input)
+        self.lacked_form = self._unasked and self._result.is_error
 
     async def _approve(self, request: PermissionRequest) -> Allow | Deny:
         if not (self._approves and self._can_ask):
+            self._unasked |= self._approves
             why = "This client cannot ask its user" if self._approves else "Nobody is there to approve it"
             return Deny(f"{request.reason} {why}.".lstrip(), request.rules)
         shown = json.dumps(request.input, indent=1, ensure_ascii=False)
@@ -107,6 +113,7 @@ class Call:
 
     async def _ask(self, message: str, schema: dict[str, Any]) -> dict[str, Any] | None:
         if not self._can_ask:
+            self._unasked = True
             return None
         self.news.put_nowait(question := Question(message, schema))
         return await question.answer

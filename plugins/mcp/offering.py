@@ -69,7 +69,7 @@ class Offering:
         offered, input = self._offered(), params.arguments or {}
         if (found := offered.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"No tool is named {params.name:.100}.{choices(params.name, offered)}")
-        if isinstance(found, Agent) and not isinstance(input.get("prompt"), str):
+        if isinstance(found, Agent) and not (isinstance(prompt := input.get("prompt"), str) and prompt.strip()):
             return _result(ToolResult(content="Give a prompt, as text.", is_error=True))
         asks = has.elicitation if (has := request.session.client_capabilities) else None
         can_ask = asks is not None and (asks.form is not None or asks.url is None)
@@ -100,6 +100,9 @@ class Offering:
             if task := self._tasks.get(call):
                 task.cancel()
             raise
+        if call.lacked_form and request.protocol_version >= STATELESS:
+            needs = {"requiredCapabilities": {"elicitation": {"form": {}}}}
+            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, news.text, needs)
         return _result(news)
 
     def _park(self, call: Call, question: Question) -> types.InputRequiredResult:
@@ -115,9 +118,13 @@ class Offering:
         )
 
     async def _go_on(self, request: Request, params: types.CallToolRequestParams) -> Reply:
-        call, question = self._parked.pop(params.request_state or "", (None, None))
-        if call is None or question is None:
+        if (key := params.request_state or "") not in self._parked:
             raise MCPError(types.INVALID_PARAMS, "This requestState is unknown, used or too old. Call the tool anew.")
+        call, question = self._parked[key]
+        found = self._offered().get(params.name)
+        if not (found and found.name == call.name and (params.arguments or {}) == call.input):
+            raise MCPError(types.INVALID_PARAMS, "This requestState belongs to another call.")
+        del self._parked[key]
         if not isinstance(answer := (params.input_responses or {}).get("question"), types.ElicitResult):
             return self._park(call, question)
         _settle(question, answer)

@@ -5,7 +5,20 @@ import io
 
 from PIL import Image as Pillow
 
-from hookhost import Context, Image, Registry, Text, ToolError, hookimpl
+from hookhost import Context, Image, Registry, Text, Tool, ToolError, hookimpl
+
+RICH_SCHEMA = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "type": "object",
+    "$defs": {"address": {"$anchor": "addressDef", "type": "object", "properties": {"city": {"type": "string"}}}},
+    "properties": {"address": {"$ref": "#/$defs/address"}, "phone": {"type": "string"}, "email": {"type": "string"}},
+    "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
+    "if": {"required": ["address"]},
+    "then": {"required": ["phone"]},
+    "else": {"required": ["email"]},
+    "additionalProperties": False,
+}
+HEADER_SCHEMA = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
 
 
 def picture() -> Image:
@@ -61,3 +74,9 @@ def register(registry: Registry) -> None:
     async def test_input_required_result_multi_round(ctx: Context) -> str:
         """Asks the user twice."""
         return f"{await ctx.ask('What is your name?')} likes {await ctx.ask('What is your favourite colour?')}."
+
+    async def echo(input: dict[str, object], ctx: Context) -> str:
+        return str(input)
+
+    for name, schema in {"json_schema_2020_12_tool": RICH_SCHEMA, "test_region_header": HEADER_SCHEMA}.items():
+        registry.tool(Tool(name=name, description="Returns its input.", input_schema=schema, run=echo))

@@ -48,6 +48,7 @@ async def test_only_what_is_offered_runs_and_only_past_the_gates(cli, project, s
         states = [each["state"] for each in entries if each.get("type") == "call" and each["state"] != "finished"]
         assert states == ["started", "denied", "denied"]
 
+        assert await said(served, "reviewer", prompt=" ") == "error: Give a prompt, as text."
         server.reply(Call("read", {"file_path": "secret.txt"}), "It is hidden.")
         assert await said(served, "reviewer", prompt="/mode bypassPermissions") == "It is hidden."
         assert "Denied by permissions" in str(server.requests[1].body)
@@ -64,6 +65,20 @@ async def test_only_what_is_offered_runs_and_only_past_the_gates(cli, project, s
     assert not (project / "x").exists()
 
 
+async def refuses_a_yes_that_was_not_asked_for(session):
+    """On the stateless protocol, the client brings the answer with a second request."""
+    yes = {"question": types.ElicitResult(action="accept", content={"allow": True})}
+
+    def touch(name, state=None):
+        options = {"input_responses": yes, "request_state": state, "allow_input_required": True}
+        return session.call_tool("bash", {"command": f"touch {name}"}, **options)
+
+    state = (await touch("d")).request_state
+    for wrong, why in (("made up", "is unknown"), (state, "belongs to another call")):
+        with pytest.raises(MCPError, match=why):
+            await touch("e", wrong)
+
+
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_with_ask_client_only_a_yes_approves(project, mode):
     answers, asked = [("decline", None), ("accept", {"allow": False}), ("accept", {"allow": True})], []
@@ -76,15 +91,15 @@ async def test_with_ask_client_only_a_yes_approves(project, mode):
     async with client(project, "--offer", "bash", "--ask-client", mode=mode, elicitation_callback=person) as served:
         for name in "abc":
             await served.call_tool("bash", {"command": f"touch {name}"})
-        with pytest.raises(MCPError, match="requestState"):
-            await served.call_tool("bash", {"command": "touch d"}, request_state="made up")
-    assert [name for name in "abcd" if (project / name).exists()] == ["c"]
+        if mode == "auto":
+            await refuses_a_yes_that_was_not_asked_for(served.session)
+    assert [name for name in "abcde" if (project / name).exists()] == ["c"]
     assert "touch a" in asked[0]
 
 
 def test_http_needs_the_token_its_own_host_and_no_foreign_origin(cli, kit, project, warnings):
     write_files(project, {"a.txt": "Buy milk."})
-    process = cli.start("mcp", "serve", "--offer", "read", "--http", "0")
+    process = cli.start("mcp", "serve", "--offer", "read,bash", "--ask-client", "--http", "0")
     url, token = re.search(r"(http\S+) .* (Bearer \S+)", process.stderr.readline()).groups()
     assert [each.laddr.ip for each in psutil.Process(process.pid).net_connections()] == ["127.0.0.1"]
 
@@ -94,6 +109,15 @@ def test_http_needs_the_token_its_own_host_and_no_foreign_origin(cli, kit, proje
     assert (status(), status(Authorization="Bearer wrong")) == (401, 401)
     assert status(Authorization=token, Origin="http://localhost:1") == 403
     assert status(Authorization=token, Host="site.example") == 421
+
+    no_forms = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    meta = {f"io.modelcontextprotocol/{key}": value for key, value in no_forms.items()}
+    touch = {"name": "bash", "arguments": {"command": "touch x"}, "_meta": meta}
+    headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "bash"}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": touch}
+    refused = httpx2.post(url, json=request, headers=headers | {"Authorization": token}, timeout=30)
+    assert (refused.status_code, refused.json()["error"]["code"]) == (400, -32021)
+    assert list(refused.json()["error"]["data"]["requiredCapabilities"]) == ["elicitation"]
 
     servers = [
         McpServer("good", {"url": url, "headers": {"Authorization": token}}),
