@@ -1,37 +1,43 @@
 """What a call would do, worked out from what its tool declares."""
 
+import functools
 import os
+import stat
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hookhost import Context, Tool
 
+from .names import Names, names_of
 
-@dataclass(frozen=True)
-class Access:
-    """A file that is read or changed. `path` is as it was written, and `real` is where it leads.
+Kind = Literal["read", "edit"]
 
-    Both are None if the shell decides them as it runs. `deep` covers all that is below it too.
+
+class Access(NamedTuple):
+    """A file that is read or changed. `paths` are where it seems to be and, if that differs, where its links lead.
+
+    There are none if the shell decides as it runs. `deep` covers all that is below it too.
     """
 
-    kind: Literal["read", "edit"]
+    kind: Kind
     written: str
-    path: str | None = None
-    real: str | None = None
+    paths: tuple[str, ...] = ()
     deep: bool = False
     removes: bool = False
     selective: bool = False
 
     @classmethod
-    def of(
-        cls, kind: Literal["read", "edit"], written: str, path: str | Path, *, deep: bool = False, removes: bool = False
-    ) -> "Access":
-        return cls(kind, written, os.path.normpath(path), os.path.realpath(path), deep, removes)
+    def of(cls, kind: Kind, written: str, path: str, deep: bool | None, removes: bool = False) -> "Access":
+        """With `deep` None, it is deep if it is a folder."""
+        seeming = os.path.normpath(path)
+        if ".." not in path and (mode := _mode_without_links(seeming)) is not None:
+            return cls(kind, written, (seeming,), stat.S_ISDIR(mode) if deep is None else deep, removes)
+        paths = tuple(dict.fromkeys((seeming, os.path.realpath(path))))
+        return cls(kind, written, paths, os.path.isdir(paths[-1]) if deep is None else deep, removes)
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """One simple command, as it was typed. `text` is its words without wrappers, for a rule with a wildcard to match.
 
     It is None if only a rule that spells out `source` may allow it. If it is `plain`, `text` says all about it.
@@ -41,54 +47,88 @@ class Run:
     text: str | None
     plain: bool
     only: Literal["reads", "edits"] | None
-    accesses: tuple[Access, ...]
+    accesses: Sequence[Access]
 
 
-@dataclass
+@dataclass(slots=True)
 class ShellActions:
     """`suspects` are all the commands that it may run, and `open_ended` the starts of those whose end is not known.
 
-    `doubt` quotes syntax that was not understood, and `hidden` what may run commands that cannot be seen.
+    `accesses` are all the files that it may touch. `doubt` quotes syntax that was not understood, and `hidden` what
+    may run commands that cannot be seen.
     """
 
     source: str
+    doubt: str | None
+    hidden: str | None
     runs: list[Run] = field(default_factory=list)
     redirects: list[Access] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
-    suspect_accesses: list[Access] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)
     open_ended: list[str] = field(default_factory=list)
-    doubt: str | None = None
-    hidden: str | None = None
 
 
-@dataclass(frozen=True)
-class Actions:
-    """`opaque` says that the call does something that its declared inputs do not tell."""
+class Actions(NamedTuple):
+    """`names` include the tool's aliases. `accesses` are the `files` that its inputs name, and those of its scripts.
 
+    `opaque` says that the call does something that its declared inputs do not tell.
+    """
+
+    tool: Tool
+    names: Names
+    input: dict[str, Any]
     files: list[Access]
     scripts: list[ShellActions]
     urls: list[str]
+    accesses: list[Access]
     opaque: bool
 
 
 def actions_of(tool: Tool, input: dict[str, Any], ctx: Context) -> Actions:
-    paths, commands, urls = (_values(input, names) for names in (tool.paths, tool.commands, tool.urls))
     reads = tool.effect == "read"
-    if reads and tool.paths and not paths:
-        paths = ["."]
-    places = [(text, ctx.path(text)) for text in paths]
-    whole = not (reads and tool.screens_files)
-    files = [
-        Access.of("read" if reads else "edit", text, path, deep=whole and os.path.isdir(path)) for text, path in places
-    ]
-    scripts = []
-    if commands:
-        from .commands import shell_actions  # it brings in the parser
+    files, scripts, urls = [], [], _values(input, tool.urls) if tool.urls else []
+    if tool.paths:
+        for text in _values(input, tool.paths) or (["."] if reads else []):
+            path = str(ctx.path(text)) if text.startswith("~") else located(text, str(ctx.cwd))
+            deep = False if reads and tool.screens_files else None
+            files.append(Access.of("read" if reads else "edit", text, path, deep))
+    accesses = files
+    if tool.commands:
+        for command in _values(input, tool.commands):
+            scripts.append(script := _shell_reader()(command, ctx))
+            accesses = accesses + script.accesses
+    opaque = not (reads or files or scripts or urls)
+    return Actions(tool, names_of(tool, *tool.aliases), input, files, scripts, urls, accesses, opaque)
 
-        scripts = [shell_actions(command, ctx) for command in commands]
-    return Actions(files, scripts, urls, opaque=not (reads or paths or commands or urls))
+
+def located(text: str, folder: str) -> str:
+    """`..` is left in, because a folder before it may be a link."""
+    return text if text.startswith("/") else f"{folder.rstrip('/')}/{text}"
 
 
-def _values(input: dict[str, Any], names: Any) -> list[str]:
-    given = [input[name] for name in names if input.get(name) is not None]
-    return [str(item) for value in given for item in (value if isinstance(value, list) else [value])]
+def _mode_without_links(path: str) -> int | None:
+    """The file's mode, 0 if there is no file, or None if the path leads through a link. `realpath` is slower."""
+    start, mode = "", 0
+    try:
+        for name in path[1:].split("/"):
+            if stat.S_ISLNK(mode := os.lstat(start := f"{start}/{name}").st_mode) or not name:
+                return None
+    except OSError:
+        return 0
+    return mode
+
+
+@functools.cache
+def _shell_reader() -> Callable[[str, Context], ShellActions]:
+    """It is imported for the first command."""
+    from .commands import shell_actions
+
+    return shell_actions
+
+
+def _values(input: dict[str, Any], names: Sequence[str]) -> list[str]:
+    values: list[str] = []
+    for name in names:
+        if (value := input.get(name)) is not None:
+            values += map(str, value) if isinstance(value, list) else [str(value)]
+    return values

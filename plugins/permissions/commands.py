@@ -4,74 +4,90 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
 
 from hookhost import Context
 
-from .actions import Access, Run, ShellActions
+from .actions import Access, Kind, Run, ShellActions, located
 from .programs import Behaviour, behaviour
-from .shell import Command, Redirect, parse
+from .script import START, Command, Redirect, parse
 from .words import Word
-from .wrappers import inner_script, is_harmless, needs_exact_rule, possible_commands, unknown_program, unwrap
+from .wrappers import LEADS_ON, inner_script, is_harmless, needs_exact_rule, possible_commands, unknown_program, unwrap
 
 MAX_MATCHES = 2000
 MAX_NESTING = 3
 NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 MOVERS = ("mv ", "cp ")
+_PLAIN = re.compile(r"[\w./:,+@%=-]++(?: [\w./:,+@%=-]++)*+")
 
 
 def shell_actions(source: str, ctx: Context, depth: int = 0) -> ShellActions:
-    script = parse(source)
-    actions = ShellActions(source.strip(" \t\n"), doubt=script.doubt, hidden=script.doubt)
-    if any(step.folders != {"."} for step in script.steps) and ctx.env.get("CDPATH"):
-        actions.doubt = "cd, with CDPATH set"
-
-    for step in script.steps:
-        if isinstance(step, Redirect):
-            if not (step.target.known and step.target.text in NO_FILE):
-                for folder in _folders(step, ctx):
-                    targets = _expanded([step.target], folder, ctx)
-                    actions.redirects += _accesses("edit" if step.writes else "read", targets, folder, ctx)
+    steps, doubt = parse(source)
+    actions, start = ShellActions(source.strip(" \t\n"), doubt, doubt), [str(ctx.cwd)]
+    for step in steps:
+        folders = start
+        if step.folders != START:
+            folders = sorted({str(ctx.path(folder)) for folder in step.folders})
+            if ctx.env.get("CDPATH"):
+                actions.doubt = "cd, with CDPATH set"
+        if isinstance(step, Command):
+            _add_command(actions, step, folders, ctx, depth)
         else:
-            _add_command(actions, step, ctx, depth)
-    if "*" in source or "?" in source:
-        changed = [*actions.redirects, *(each for run in actions.runs for each in run.accesses)]
-        if any(each.kind == "edit" and os.path.basename(each.path or "").startswith("-") for each in changed):
-            actions.doubt = actions.doubt or "a wildcard, which could match a new file that is named like an option"
-    if _moves_links(actions):
-        actions.doubt = actions.doubt or "a moved folder or link, which later paths may lead through"
+            _add_redirect(actions, step, folders, ctx)
+    if actions.accesses and not actions.doubt:
+        actions.doubt = _changes_its_own_ground(actions)
     return actions
 
 
-def _add_command(actions: ShellActions, command: Command, ctx: Context, depth: int) -> None:
-    words, assigned = unwrap(command.words)
-    assigned += command.assigned
-    harmless_setting = all(is_harmless(name, exported=bool(words)) for name in assigned)
+def _add_redirect(actions: ShellActions, step: Redirect, folders: list[str], ctx: Context) -> None:
+    if not (step.target.known and step.target.text in NO_FILE):
+        for folder in folders:
+            targets = _expanded([step.target], folder, ctx) if step.target.pattern else [step.target]
+            found = _accesses("edit" if step.writes else "read", targets, folder, ctx)
+            actions.redirects += found
+            actions.accesses += found
+
+
+def _add_command(actions: ShellActions, command: Command, folders: list[str], ctx: Context, depth: int) -> None:
+    words, assigned = unwrap(command.words, command.assigned)
+    harmless_setting = not assigned or all(is_harmless(name, exported=bool(words)) for name in assigned)
     if not words:
         actions.runs.append(Run(command.source, None, False, "reads" if harmless_setting else None, ()))
         return
 
-    folders = _folders(command, ctx)
-    seen = [(folder, _behaviour_in(folder, _expanded(words, folder, ctx), ctx)) for folder in folders]
-    kinds = {each.only for _, each in seen}
-    only = kinds.pop() if len(kinds) == 1 and harmless_setting else None
-    accesses = tuple(access for folder, each in seen for access in _files(words[0].text, each, folder, ctx))
-    plain = all(word.known and re.fullmatch(r"[\w./:,+@%=-]+", word.text) for word in words)
+    texts, known, patterns, _ = zip(*words)  # noqa: B905
+    name, text, all_known, has_patterns = texts[0], " ".join(texts), all(known), any(patterns)
+    only, accesses = None, []
+    for folder in folders:
+        found = behaviour(_expanded(words, folder, ctx) if has_patterns else words)
+        holds = found.only and harmless_setting and not _goes_astray(name, found, folder, ctx)
+        only = found.only if holds and (folder == folders[0] or found.only == only) else None
+        if found.reads or found.edits:
+            accesses += _files(name, found, folder, ctx)
     exact = not harmless_setting or (only is None and needs_exact_rule(words))
-    actions.runs.append(Run(command.source, None if exact else _joined(words), plain and not exact, only, accesses))
+    plain = not exact and all_known and text.count(" ") == len(words) - 1 and bool(_PLAIN.fullmatch(text))
+    actions.runs.append(Run(command.source, None if exact else text, plain, only, accesses))
+    actions.accesses += accesses
 
+    is_only_itself = name not in LEADS_ON and "/" not in name and name == name.casefold()
+    if is_only_itself and words is command.words and all_known and not has_patterns and not text.startswith("git -"):
+        actions.suspects.append(text)
+    else:
+        _add_suspects(actions, command, words, folders, ctx, depth)
+
+
+def _add_suspects(
+    actions: ShellActions, command: Command, words: Sequence[Word], folders: list[str], ctx: Context, depth: int
+) -> None:
+    """For rules that restrict: whatever else a command may turn out to run. `words` are without its wrappers."""
     for suspect in possible_commands(command.words):
         actions.suspects.append(_joined(suspect))
         if first_vague := next((at for at, word in enumerate(suspect) if not word.known or word.pattern), 0):
             actions.open_ended.append(_joined(suspect[:first_vague]) + " ")
         if suspect[0].text != words[0].text:
             for folder in folders:
-                actions.suspect_accesses += _files(
-                    suspect[0].text, behaviour(_expanded(suspect, folder, ctx)), folder, ctx
-                )
+                actions.accesses += _files(suspect[0].text, behaviour(_expanded(suspect, folder, ctx)), folder, ctx)
         if (code := inner_script(suspect)) is not None:
             _add_inner(actions, code, ctx, depth)
     if unseen := unknown_program(words):
@@ -87,76 +103,80 @@ def _add_inner(actions: ShellActions, code: Word, ctx: Context, depth: int) -> N
     inner = shell_actions(code.text, ctx, depth + 1)
     actions.suspects += inner.suspects
     actions.open_ended += inner.open_ended
-    actions.suspect_accesses += [
-        *inner.suspect_accesses,
-        *inner.redirects,
-        *(each for run in inner.runs for each in run.accesses),
-    ]
+    actions.accesses += inner.accesses
     actions.hidden = actions.hidden or inner.hidden
 
 
-def _behaviour_in(folder: Path, words: Sequence[Word], ctx: Context) -> Behaviour:
-    name, found = words[0].text, behaviour(words)
-    # A repository's configuration can name programs for git to run, so only the project's own repository is trusted.
-    strange_repository = name == "git" and not _in_own_repository(folder.resolve(), ctx.cwd)
-    # Comparing folders, and copying into one that exists, go through whatever links are in them.
-    through_links = (name == "diff" and any(os.path.isdir(folder / word.text) for word in found.reads)) or (
-        name == "cp" and any(os.path.isdir(_target(folder, word, found.edits[0], ctx)) for word in found.reads)
-    )
-    return replace(found, only=None) if strange_repository or through_links else found
+def _goes_astray(name: str, found: Behaviour, folder: str, ctx: Context) -> bool:
+    """Whether, in this folder, a known program may do more than its arguments say."""
+    match name:
+        case "git":  # a repository's configuration can name programs to run, so only the project's own is trusted
+            return not _in_own_repository(Path(folder).resolve(), ctx.cwd)
+        case "diff":  # comparing folders, and copying into one that exists, go through whatever links are in them
+            return any(os.path.isdir(located(word.text, folder)) for word in found.reads)
+        case "cp":
+            return any(os.path.isdir(_target(folder, word, found.edits[0], ctx)) for word in found.reads)
+        case _:
+            return False
 
 
 def _in_own_repository(folder: Path, cwd: Path) -> bool:
-    between = [each for each in (folder, *folder.parents) if each.is_relative_to(cwd) and each != cwd]
-    marks = [cwd / "HEAD", *(each / name for each in between for name in (".git", "HEAD"))]
-    return folder.is_relative_to(cwd) and not any(map(os.path.lexists, marks))
+    if folder != cwd and not folder.is_relative_to(cwd):
+        return False
+    between = [folder, *folder.parents][: len(folder.parts) - len(cwd.parts)] if folder != cwd else []
+    marks = [f"{cwd}/HEAD", *(f"{each}/{name}" for each in between for name in (".git", "HEAD"))]
+    return not any(map(os.path.lexists, marks))
 
 
-def _files(name: str, found: Behaviour, folder: Path, ctx: Context) -> Iterator[Access]:
-    yield from _accesses("read", found.reads, folder, ctx, deep=found.deep)
-    sources, edits = found.reads if name == "cp" else found.edits[:-1], found.edits
-    if name in ("cp", "mv") and edits and edits[-1].known and all(word.known for word in sources):
+def _files(name: str, found: Behaviour, folder: str, ctx: Context) -> list[Access]:
+    accesses, edits = _accesses("read", found.reads, folder, ctx, deep=found.deep), found.edits
+    if not edits:
+        return accesses
+    sources = found.reads if name == "cp" else edits[:-1]
+    if name in ("cp", "mv") and edits[-1].known and all(word.known for word in sources):
         for source in sources:
-            target = _target(folder, source, edits[-1], ctx)
-            yield Access.of("edit", edits[-1].text, target, deep=True)
+            accesses.append(Access.of("edit", edits[-1].text, _target(folder, source, edits[-1], ctx), deep=True))
         edits = [] if name == "cp" and sources else edits[:-1] if sources else edits
-    for access in _accesses("edit", edits, folder, ctx, deep=found.deep, removes=name in ("rm", "rmdir", "mv")):
-        yield replace(access, selective=True) if found.selective else access
+    changed = _accesses("edit", edits, folder, ctx, deep=found.deep, removes=name in ("rm", "rmdir", "mv"))
+    return accesses + ([each._replace(selective=True) for each in changed] if found.selective else changed)
 
 
-def _target(folder: Path, source: Word, destination: Word, ctx: Context) -> Path:
+def _target(folder: str, source: Word, destination: Word, ctx: Context) -> str:
     path = _located(destination, folder, ctx)
-    return path / os.path.basename(source.text.rstrip("/")) if os.path.isdir(path) else path
+    return located(os.path.basename(source.text.rstrip("/")), path) if os.path.isdir(path) else path
 
 
 def _accesses(
-    kind: Literal["read", "edit"],
-    words: Iterable[Word],
-    folder: Path,
-    ctx: Context,
-    *,
-    deep: bool = False,
-    removes: bool = False,
-) -> Iterator[Access]:
+    kind: Kind, words: Iterable[Word], folder: str, ctx: Context, *, deep: bool = False, removes: bool = False
+) -> list[Access]:
+    found = []
     for word in words:
         if not word.known:
-            yield Access(kind, word.text, removes=removes)
+            found.append(Access(kind, word.text, removes=removes))
             if usual := re.fullmatch(r"\$\{?(HOME|PWD)\}?(/[^$]*)?", word.text):  # what it most likely is, as well
                 start = ctx.path("~") if usual[1] == "HOME" else folder
-                yield Access.of(kind, word.text, f"{start}{usual[2] or ''}", deep=deep, removes=removes)
+                found.append(Access.of(kind, word.text, f"{start}{usual[2] or ''}", deep, removes))
         elif word.text != "/dev/null":
-            yield Access.of(kind, word.text, _located(word, folder, ctx), deep=deep, removes=removes)
+            found.append(Access.of(kind, word.text, _located(word, folder, ctx), deep, removes))
+    return found
 
 
-def _moves_links(actions: ShellActions) -> bool:
-    """Paths are resolved before the command runs, which is wrong if it first moves a link into one of them."""
-    movers = [run for run in actions.runs if (run.text or run.source).startswith(MOVERS)]
-    moved = [each.path for run in movers for each in run.accesses if each.path and each.deep]
-    others = len(actions.runs) + len(actions.redirects) > 1
-    return others and any(os.path.islink(path) or os.path.isdir(path) for path in moved)
+def _changes_its_own_ground(actions: ShellActions) -> str | None:
+    """Wildcards and paths are resolved before the command runs, which is wrong if it first changes what they find."""
+    if "*" in actions.source or "?" in actions.source:
+        changed = [*actions.redirects, *(each for run in actions.runs for each in run.accesses)]
+        if any(each.kind == "edit" and each.paths and os.path.basename(each.paths[0])[:1] == "-" for each in changed):
+            return "a wildcard, which could match a new file that is named like an option"
+    if len(actions.runs) + len(actions.redirects) > 1:
+        for run in actions.runs:
+            if run.accesses and (run.text or run.source).startswith(MOVERS):
+                moved = [each.paths[0] for each in run.accesses if each.paths and each.deep]
+                if any(os.path.islink(path) or os.path.isdir(path) for path in moved):
+                    return "a moved folder or link, which later paths may lead through"
+    return None
 
 
-def _expanded(words: Sequence[Word], folder: Path, ctx: Context) -> list[Word]:
+def _expanded(words: Sequence[Word], folder: str, ctx: Context) -> list[Word]:
     """With wildcards replaced by what they match, since a file may be a link or be named like an option."""
     expanded: list[Word] = []
     for word in words:
@@ -171,7 +191,7 @@ def _expanded(words: Sequence[Word], folder: Path, ctx: Context) -> list[Word]:
     return expanded
 
 
-def _matches(pattern: str, folder: Path) -> list[str] | None:
+def _matches(pattern: str, folder: str) -> list[str] | None:
     """None if there are too many, at any level on the way."""
     matches: list[str] = []
     for end in [*(found.start() for found in re.finditer(r"(?<=[^/])/", pattern)), len(pattern)]:
@@ -181,13 +201,9 @@ def _matches(pattern: str, folder: Path) -> list[str] | None:
     return sorted(matches)
 
 
-def _folders(step: Command | Redirect, ctx: Context) -> list[Path]:
-    return [ctx.cwd if folder == "." else ctx.path(folder) for folder in sorted(step.folders)]
-
-
-def _located(word: Word, folder: Path, ctx: Context) -> Path:
-    return ctx.path(word.text) if word.tilde else folder / word.text
+def _located(word: Word, folder: str, ctx: Context) -> str:
+    return str(ctx.path(word.text)) if word.tilde else located(word.text, folder)
 
 
 def _joined(words: Sequence[Word]) -> str:
-    return " ".join(word.text for word in words)
+    return " ".join([word.text for word in words])

@@ -16,7 +16,7 @@ class Extra:
         self._take([None] * len(self._sources))
 
     def update(self) -> None:
-        if (given := [source(self._ctx) for source in self._sources]) != self._given:
+        if self._sources and (given := [source(self._ctx) for source in self._sources]) != self._given:
             self._take(given)
 
     def _take(self, given: list[ExtraRules | None]) -> None:

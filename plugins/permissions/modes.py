@@ -59,8 +59,9 @@ def name(ctx: Context) -> str:
 
 def in_force(ctx: Context) -> list[str]:
     """The run's mode, and then those of the agents that the work has passed through. Each can only narrow it."""
-    parent = ctx.parent
-    agents = [ctx.first_agent, ctx.agent] if parent else [] if ctx.agent is ctx.first_agent else [ctx.agent]
+    if (parent := ctx.parent) is None and ctx.agent is ctx.first_agent:
+        return [name(ctx)]
+    agents = [ctx.first_agent, ctx.agent] if parent else [ctx.agent]
     above = in_force(parent) if parent else []
     return list(dict.fromkeys([name(ctx), *above, *(agent.mode for agent in agents if agent.mode)]))
 

@@ -2,112 +2,133 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from hookhost import Tool
 
 from .actions import Access, Actions, Run, ShellActions
+from .index import Index
+from .names import host_of, main_input, names_of
 from .patterns import literal_command
-from .places import Places
-from .restrictions import families, host_of, main_input
-from .rules import Rule, RuleList, Specified, plain_name
+from .places import Places, within
+from .rules import Rule, RuleList
 
 
-@dataclass(frozen=True)
-class Need:
-    """Something that needs leave: what it is, the rules that would give it, and the rule that does."""
+class Need(NamedTuple):
+    """Something that needs leave: what it is, and the rule that gives it or else the rules that would."""
 
     what: str
-    rules: tuple[str, ...]
     covered_by: Rule | None
+    rules: tuple[str, ...]
     reads: bool = False
     edits: bool = False
     at_hand: bool = False
 
 
 class Needs:
-    def __init__(self, allowed: Sequence[RuleList], places: Places, tool: Tool) -> None:
-        self._allowed, self._places, self._tool = [each for each in allowed if each.rules], places, tool
-        self._own = plain_name(tool.name)
+    """One call's needs. Reading inside the working folders needs nothing."""
 
-    def of(self, input: dict[str, Any], actions: Actions) -> Iterator[Need]:
-        """Reading inside the working folders needs nothing."""
-        tool, whole = self._tool, self._whole(families(self._tool))
+    def __init__(self, allowed: Sequence[RuleList], places: Places, tool: Tool) -> None:
+        self._allowed, self._places, self._tool, self._names = allowed, places, tool, names_of(tool)
+        self._found: list[Need] = []
+
+    def of(self, actions: Actions) -> list[Need]:
+        tool, names = self._tool, self._names
+        whole = self._whole(names.families)
         for access in actions.files:
-            general = {"read": ["read"], "write": ["edit"]}.get(tool.effect, [])
-            yield from self._for_access(access, [*general, self._own], whole, plain_edit=tool.effect == "write")
+            self._add_access(access, names.files, whole, plain_edit=tool.effect == "write")
         for script in actions.scripts:
-            yield from self._for_script(script, whole)
+            self._add_script(script, whole)
         for url in actions.urls:
             host = host_of(url)
-            rule = self._first(["webfetch", self._own], lambda each: each.for_host(host)) if host else None  # noqa: B023
+            found = (rules.among(names.web).for_host(host) for rules in self._allowed) if host else ()
             offer = (f"{tool.name}(domain:{host})",) if host else ()
-            yield Need(f"fetches {host or url}", offer, whole or rule, reads=tool.effect == "read")
+            rule = whole or next(filter(None, found), None)
+            self._found.append(Need(f"fetches {host or url}", rule, offer, reads=tool.effect == "read"))
         if actions.opaque:
-            rule = self._first([self._own], lambda each: each.for_command(main_input(tool, input)))
-            yield Need(f"calls {tool.name}", (tool.name,), whole or rule, edits=tool.effect == "write")
+            rule = whole or _for_command(
+                [rules.among(names.own) for rules in self._allowed], main_input(tool, actions.input)
+            )
+            self._found.append(Need(f"calls {tool.name}", rule, (tool.name,), edits=tool.effect == "write"))
+        return self._found
 
-    def _for_script(self, script: ShellActions, whole: Rule | None) -> Iterator[Need]:
-        whole = whole or self._for_command(script.source, exact=True)
+    def _add_script(self, script: ShellActions, whole: Rule | None) -> None:
+        indexes = [rules.among(self._names.shell) for rules in self._allowed]
+        whole = whole or _spelt_out(indexes, script.source)
         if script.doubt:
-            yield Need(f"uses syntax that cannot be checked: `{script.doubt}`", self._offer(script.source), whole)
+            what = f"uses syntax that cannot be checked: `{script.doubt}`"
+            self._found.append(Need(what, whole, self._offer(script.source)))
             return
         for run in script.runs:
-            rule = whole or (self._for_command(run.text, exact=None if run.plain else False) if run.text else None)
-            yield from self._for_run(run, rule or self._for_command(run.source, exact=True))
+            if run.only != "reads" or run.accesses:
+                rule = whole or (_for_command(indexes, run.text, run.plain) if run.text else None)
+                self._add_run(run, rule or _spelt_out(indexes, run.source))
         for access in script.redirects:
-            offer = () if access.real else self._offer(script.source)
-            yield from self._for_access(access, [access.kind], whole, offer)
+            self._add_access(access, (access.kind,), whole, () if access.paths else self._offer(script.source))
 
-    def _for_run(self, run: Run, rule: Rule | None) -> Iterator[Need]:
+    def _add_run(self, run: Run, rule: Rule | None) -> None:
         if run.only == "reads":
             for access in run.accesses:
-                yield from self._for_access(access, ["read"], rule)
-        else:
-            at_hand = run.only == "edits" and all(map(self._places.at_hand, run.accesses))
-            text = run.text if run.text and run.plain else run.source
-            edits = any(access.kind == "edit" for access in run.accesses) or run.only == "edits"
-            yield Need(f"runs `{text}`", self._offer(text), rule, edits=edits, at_hand=at_hand)
+                self._add_access(access, ("read",), rule)
+            return
+        at_hand = run.only == "edits" and all(map(self._places.at_hand, run.accesses))
+        text = run.text if run.text and run.plain else run.source
+        edits = run.only == "edits" or bool(run.accesses and any(access.kind == "edit" for access in run.accesses))
+        self._found.append(Need(f"runs `{text}`", rule, () if rule else self._offer(text), False, edits, at_hand))
 
-    def _for_access(
+    def _add_access(
         self,
         access: Access,
-        names: list[str],
+        names: tuple[str, ...],
         whole: Rule | None,
         offer: tuple[str, ...] = (),
         *,
         plain_edit: bool = True,
-    ) -> Iterator[Need]:
-        at_hand, reads = self._places.at_hand(access), access.kind == "read"
+    ) -> None:
+        at_hand, reads, paths = self._places.at_hand(access), access.kind == "read", access.paths
         if reads and at_hand:
             return
-        # Both the link and what it leads to must be allowed.
-        paths, anchors = list(dict.fromkeys(filter(None, (access.path, access.real)))), self._places.anchors
-        found = [self._first(names, lambda each: each.for_path(path, anchors)) for path in paths]  # noqa: B023
-        rule = whole or self._whole(names) or (found[0] if found and all(found) else None)
-        offer = (
-            offer if offer or rule else tuple(f"{names[0]}({_pattern_for(Path(path), anchors.cwd)})" for path in paths)
-        )
-        what = f"{'reads' if reads else 'changes'} {access.real or access.written}"
-        what += "" if at_hand or not access.real else ", outside the working folders"
-        yield Need(what, offer, rule, reads, not reads, at_hand and plain_edit)
+        rule = whole or self._whole(names)
+        if paths and not rule:  # both the link and what it leads to must be allowed
+            rule = self._for_path(names, paths[0]) if len(paths) == 1 or self._for_path(names, paths[1]) else None
+        if not (offer or rule):
+            offer = tuple(f"{names[0]}({_pattern_for(path, str(self._places.anchors.cwd))})" for path in paths)
+        what = f"{'reads' if reads else 'changes'} {paths[-1] if paths else access.written}"
+        what += "" if at_hand or not paths else ", outside the working folders"
+        self._found.append(Need(what, rule, offer, reads, not reads, at_hand and plain_edit))
 
     def _offer(self, command: str) -> tuple[str, ...]:
         return (f"{self._tool.name}({literal_command(command)})",)
 
-    def _for_command(self, text: str, *, exact: bool | None) -> Rule | None:
-        return self._first({"bash", self._own}, lambda each: each.for_command(text, exact=exact))
+    def _whole(self, names: tuple[str, ...]) -> Rule | None:
+        for rules in self._allowed:
+            if rule := rules.whole(names):
+                return rule
+        return None
 
-    def _whole(self, names: Sequence[str]) -> Rule | None:
-        return next(filter(None, (rules.whole(name) for rules in self._allowed for name in names)), None)
+    def _for_path(self, names: tuple[str, ...], path: str) -> Rule | None:
+        for rules in self._allowed:
+            if found := rules.among(names).for_path(path, self._places.anchors):
+                return found[0]
+        return None
 
-    def _first(self, names: Any, find: Callable[[Specified], Iterator[Rule]]) -> Rule | None:
-        return next(filter(None, (rules.first(names, find) for rules in self._allowed)), None)
+
+def _spelt_out(indexes: list[Index], text: str) -> Rule | None:
+    for index in indexes:
+        if text in index.exact:
+            return index.exact[text]
+    return None
 
 
-def _pattern_for(path: Path, cwd: Path) -> str:
-    pattern = f"./{path.relative_to(cwd)}" if path.is_relative_to(cwd) else f"/{path}"
+def _for_command(indexes: list[Index], text: str, exact_too: bool = True) -> Rule | None:
+    for index in indexes:
+        if rule := index.for_command(text, exact_too):
+            return rule
+    return None
+
+
+def _pattern_for(path: str, cwd: str) -> str:
+    path = "/" + path.lstrip("/")
+    pattern = f"./{path[len(cwd) :].lstrip('/') or '.'}" if within(path, cwd) else f"/{path}"
     return re.sub(r"\s$", r"[\g<0>]", glob.escape(pattern.replace("\\", "\\\\")))

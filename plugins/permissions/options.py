@@ -2,28 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from .words import Word
 
 
-@dataclass(frozen=True)
 class Options:
     """Short options with no value, those with one, and long ones by name.
 
     A long name that ends in = takes a value, and any other may have one after an =. No value here names a file.
     """
 
-    flags: str = ""
-    valued: str = ""
-    long: str = ""
-    numbers: bool = False
+    def __init__(self, flags: str = "", valued: str = "", long: str = "", *, numbers: bool = False) -> None:
+        self.flags, self.valued, self.long, self.numbers = flags, valued, frozenset(long.split()), numbers
 
     def split(self, arguments: Sequence[Word]) -> tuple[set[str], list[Word]] | None:
         """The options that were given, and the operands. None if any option is not listed."""
         given: set[str] = set()
         operands: list[Word] = []
-        rest, names = iter(arguments), self.long.split()
+        rest, names = iter(arguments), self.long
         for word in rest:
             text, wants_value = word.text, False
             if text == "--":
@@ -37,7 +33,7 @@ class Options:
                 given.add(name)
                 wants_value = name not in names and not equals
             elif not (self.numbers and text[1:].isdigit()):
-                value_at = next((at for at, letter in enumerate(text) if at and letter not in self.flags), len(text))
+                value_at = len(text) - len(text[1:].lstrip(self.flags))
                 if text[value_at : value_at + 1] not in self.valued:
                     return None
                 given.update(text[1 : value_at + 1])

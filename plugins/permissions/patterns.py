@@ -3,11 +3,12 @@
 import fnmatch
 import functools
 import glob
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
 def literal_command(text: str) -> str:
@@ -21,22 +22,23 @@ class CommandPattern:
     def __init__(self, spec: str) -> None:
         pieces = [piece.replace(r"\*", "*") for piece in re.split(r"(?<!\\)\*", re.sub(r":\*$", " *", spec))]
         self.has_wildcard = len(pieces) > 1
-        self._head = pieces[0]
-        self.first_words = self._head.split(" ")[: -1 if self.has_wildcard else None]
+        self.head, self._only_a_start = pieces[0], pieces[1:] == [""]
+        self.first_words = tuple(self.head.split(" ")[: -1 if self.has_wildcard else None])
         pattern = "*".join(map(glob.escape, pieces))
         self._globs = [pattern, pattern[:-2]] if pattern.endswith(" *") else [pattern]
 
     def matches(self, text: str) -> bool:
         if not self.has_wildcard:
-            return text == self._head
-        return text.startswith(self._head.rstrip()) and any(fnmatch.fnmatchcase(text, each) for each in self._globs)
+            return text == self.head
+        if self._only_a_start:
+            return text.startswith(self.head) or f"{text} " == self.head
+        return text.startswith(self.head.rstrip()) and any(fnmatch.fnmatchcase(text, each) for each in self._globs)
 
     def could_follow(self, start: str) -> bool:
-        return f"{self._head} ".startswith(start) or (self.has_wildcard and start.startswith(self._head))
+        return f"{self.head} ".startswith(start) or (self.has_wildcard and start.startswith(self.head))
 
 
-@dataclass(frozen=True)
-class Anchors:
+class Anchors(NamedTuple):
     """The folders that patterns start from. `settings` is the user's hookhost folder."""
 
     cwd: Path
@@ -49,14 +51,10 @@ class Anchors:
         return self.cwd if folder is None else folder if folder == self.settings else self.project
 
 
-def segments(path: str | Path, *, fold: bool) -> list[str]:
+def segments(path: str, *, fold: bool) -> list[str]:
     """Some file systems ignore letter case and Unicode form, so a rule that restricts must too."""
-    text = unicodedata.normalize("NFC", str(path)).casefold() if fold else str(path)
-    return [part for part in text.split("/") if part] or [""]
-
-
-def keys_of(path: list[str]) -> set[str | None]:
-    return {None, *path, *(f"*.{part.rpartition('.')[2]}" for part in path if "." in part)}
+    text = unicodedata.normalize("NFC", path).casefold() if fold else path
+    return [*filter(None, text.split("/"))] or [""]
 
 
 class PathPattern:
@@ -77,17 +75,19 @@ class PathPattern:
         self._any_depth = self.relative and not self._up and (one_name or one_folder)
         # A folder's name covers what is in it. An allow rule that ends in a single * does not reach that far.
         below = restricts or not parts or not glob.has_magic(parts[-1])
-        self._parts = [*(["**"] if self._any_depth else []), *parts, *(["**"] if below else [])]
+        steps = [*(["**"] if self._any_depth else []), *parts, *(["**"] if below else [])]
+        self._lead = list(itertools.takewhile(lambda part: not glob.has_magic(part), steps))
+        self._rest = steps[len(self._lead) :]
         literals = [part for part in parts if not glob.has_magic(part)]
         endings = [f"*.{part.rpartition('.')[2]}" for part in parts if re.search(r"\.\w+$", part)]
-        # Only a path with this among its `keys_of`, and with this text in it, can match.
+        # Only a path with this as a segment or a segment's ending, and with this text in it, can match.
         self.key = next(reversed(literals or endings), None)
         self.text = max(re.split(r"\[.*\]|[*?/]", "/".join(parts)), key=len)
 
     def matches(self, path: list[str], anchors: Anchors, folder: Path | None) -> bool:
         for base in self._bases(anchors, folder):
-            start = _start(base, self._up, self._restricts)
-            if path[: len(start)] == start and _match(self._parts, path[len(start) :]):
+            start = _start(str(base), self._up, self._restricts) + self._lead
+            if path[: len(start)] == start and (self._rest == ["**"] or _match(self._rest, path[len(start) :])):
                 return True
         return False
 
@@ -105,7 +105,7 @@ class PathPattern:
 
 
 @functools.lru_cache(maxsize=64)
-def _start(base: Path, up: int, fold: bool) -> list[str]:
+def _start(base: str, up: int, fold: bool) -> list[str]:
     parts = [part for part in segments(base, fold=fold) if part]
     return parts[: max(len(parts) - up, 0)]
 

@@ -26,59 +26,57 @@ SENSITIVE = frozenset(
 MAX_WALK = 50_000
 
 
-def within(path: str, folder: str | Path) -> bool:
-    return f"{path}/".startswith(f"{folder}".rstrip("/") + "/")
+def within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(_as_start(folder))
+
+
+def _as_start(folder: str | Path) -> str:
+    return f"{folder}".rstrip("/") + "/"
 
 
 class Places:
     def __init__(self, ctx: Context, extra: Extra) -> None:
         self._ctx, self._extra = ctx, extra
         home, project = ctx.path("~").resolve(), _project_of(ctx)
-        self.anchors = Anchors(ctx.cwd, home, project, ctx.home)
-        added = ctx.settings.additional_directories
-        self._working = [
-            ctx.cwd,
-            *((self.anchors.root_of(each.folder) / os.path.expanduser(each.text)).resolve() for each in added),
+        self.anchors, self._project = Anchors(ctx.cwd, home, project, ctx.home), _as_start(project)
+        added = [
+            (self.anchors.root_of(each.folder) / os.path.expanduser(each.text)).resolve()
+            for each in ctx.settings.additional_directories
         ]
+        self._working = tuple(map(_as_start, (ctx.cwd, *added)))
 
     def at_hand(self, access: Access) -> bool:
         """Whether it is inside the working folders or, for a read, something that hookhost itself pointed to."""
         # /proc/self and /dev/fd lead elsewhere in the shell than they do here.
-        if access.real is None or (access.path or "").lstrip("/").startswith(("proc/", "dev/fd/")):
+        if not access.paths or access.paths[0].lstrip("/").startswith(("proc/", "dev/fd/")):
             return False
-        if any(within(access.real, folder) for folder in self._working):
+        if f"{access.paths[-1]}/".startswith(self._working):
             return True
         shown = [manual_folder(), *self._ctx.output_folders, *self._extra.readable] if access.kind == "read" else []
-        return any(within(access.real, folder.resolve()) for folder in shown)
+        return any(within(access.paths[-1], os.path.realpath(folder)) for folder in shown)
 
     def protection(self, access: Access, *, cautious: bool) -> str | None:
         """Why no allow rule covers this change, if none does."""
-        if access.path is None or access.real is None:
-            dotted = [re.sub(r"\{.*\}", "*", part) for part in access.written.casefold().split("/") if part[:1] == "."]
-            may_be_own = MENTIONS_OWN_FILES.search(access.written) or any(
-                fnmatch.filter(OWN_FILES, each) for each in dotted
-            )
-            if may_be_own:
-                return "may be one of hookhost's own files"
-            return (
-                "may be a file that other programs run or trust"
-                if cautious and SENSITIVE.intersection(dotted)
-                else None
-            )
-        real = access.real.casefold()
-        if access.removes and not os.path.islink(access.path):
+        if not access.paths:
+            return _protection_by_name(access.written, cautious=cautious)
+        real = access.paths[-1].casefold()
+        if access.removes and not os.path.islink(access.paths[0]):
             vital = (self.anchors.cwd, self.anchors.home)
             if real.count("/") == 1 or any(within(str(folder).casefold(), real) for folder in vital):
                 return "is the working folder, the home folder, a top-level folder or above one of them"
-        names = {name for path in (access.path, access.real) for name in self._own_part(path).casefold().split("/")}
+        names: list[str] = []
+        for path in access.paths:  # a project may itself lie inside a folder such as .claude/worktrees
+            names += f"{path}/".removeprefix(self._project).casefold().split("/")
         holds_own = access.deep and not access.selective and any(within(own, real) for own in self._own)
-        inside_own = any(
-            within(real, own) and not within(str(self.anchors.project).casefold(), own) for own in self._own
-        )
-        if names & OWN_FILES or holds_own or inside_own:
+        if holds_own or not OWN_FILES.isdisjoint(names) or f"{real}/".startswith(self._own_starts):
             return "holds hookhost's extensions, settings or approvals"
-        sensitive = names & SENSITIVE or {real, real.rpartition("/")[0]} & self._on_path
-        return "is a file that other programs run or trust" if cautious and sensitive else None
+        if cautious and not (SENSITIVE.isdisjoint(names) and self._on_path.isdisjoint((real, real.rpartition("/")[0]))):
+            return "is a file that other programs run or trust"
+        return None
+
+    @functools.cached_property
+    def _own_starts(self) -> tuple[str, ...]:
+        return tuple(_as_start(own) for own in self._own if not within(self._project.casefold(), own))
 
     @functools.cached_property
     def _own(self) -> list[str]:
@@ -97,9 +95,13 @@ class Places:
             if each
         }
 
-    def _own_part(self, path: str) -> str:
-        """A project may itself lie inside a folder such as .claude/worktrees."""
-        return path[len(str(self.anchors.project)) :] if within(path, self.anchors.project) else path
+
+def _protection_by_name(written: str, *, cautious: bool) -> str | None:
+    """For a path that the shell works out as it runs."""
+    dotted = [re.sub(r"\{.*\}", "*", part) for part in written.casefold().split("/") if part[:1] == "."]
+    if MENTIONS_OWN_FILES.search(written) or any(fnmatch.filter(OWN_FILES, each) for each in dotted):
+        return "may be one of hookhost's own files"
+    return "may be a file that other programs run or trust" if cautious and SENSITIVE.intersection(dotted) else None
 
 
 def _project_of(ctx: Context) -> Path:
@@ -112,10 +114,9 @@ def _project_of(ctx: Context) -> Path:
     return ctx.cwd.parents[len(inside) - 1] if inside and ctx.cwd.parts[-len(inside) :] == inside else ctx.cwd
 
 
-def below(access: Access) -> Iterator[str | None]:
+def below(folder: str) -> Iterator[str | None]:
     """The paths inside a folder that a command goes through, ending in None if they are too many to check."""
-    walk = os.walk(access.real) if access.deep and access.real else ()
-    paths = (f"{root}/{name}" for root, folders, files in walk for name in (*folders, *files))
+    paths = (f"{root}/{name}" for root, folders, files in os.walk(folder) for name in (*folders, *files))
     yield from itertools.islice(paths, MAX_WALK)
     if next(paths, None):
         yield None

@@ -1,10 +1,8 @@
 """What well-known programs do with their arguments. A program or option that is not listed may do anything."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .options import Options
 from .words import Word
@@ -12,8 +10,7 @@ from .words import Word
 HERE = Word(".")
 
 
-@dataclass(frozen=True)
-class Behaviour:
+class Behaviour(NamedTuple):
     """`only` is set if the command is known to do nothing else. `deep` says that it goes through whole folders.
 
     A `selective` command changes only some of what is in them.
@@ -104,6 +101,7 @@ GIT = {
 }
 # With no operand these list. With one they would create or change something.
 GIT_LISTS = ("branch", "remote", "tag")
+GIT_READS = frozenset({"blame", "diff", "grep", "log", "show"})
 
 EDITORS = {
     "cp": Options("afnprRv", long="force recursive"),
@@ -124,9 +122,11 @@ def behaviour(words: Sequence[Word]) -> Behaviour:
     name, arguments = words[0].text, words[1:]
     if name in ("echo", ":"):
         return Behaviour("reads")
+    if (bare := name.rpartition("/")[2].casefold()) not in _RECOGNISED:
+        return _ANYTHING
     if all(word.known for word in arguments) and (known := _SPECIAL.get(name, _listed)(name, arguments)):
         return known
-    return _guessed(os.path.basename(name).casefold(), arguments)
+    return _guessed(bare, arguments)
 
 
 def _guessed(name: str, arguments: Sequence[Word]) -> Behaviour:
@@ -135,6 +135,8 @@ def _guessed(name: str, arguments: Sequence[Word]) -> Behaviour:
     def given(pattern: str) -> bool:
         return any(re.match(pattern, word.text) for word in arguments)
 
+    if name == "git" and GIT_READS.isdisjoint([word.text for word in arguments]):
+        return _ANYTHING
     files = [Word(re.sub(r"^(--?[\w-]+|[io]f)=", "", word.text), word.known, tilde=word.tilde) for word in arguments]
     files = [word for word in files if word.text and not word.text.startswith("-")]
     recursive = given(r"-[a-zA-Z]*[rR]|--.*recurs")
@@ -144,9 +146,9 @@ def _guessed(name: str, arguments: Sequence[Word]) -> Behaviour:
     if name in SEARCHERS:
         deep = recursive or name == "rg"
         return Behaviour(reads=[*files, HERE] if deep and len(files) < 2 else files, deep=deep)
-    if name in READERS or name in OTHER_READERS or (name == "git" and given(r"(blame|diff|grep|log|show)$")):
+    if name in READERS or name in OTHER_READERS or name == "git":
         return Behaviour(reads=files, deep=name == "diff")
-    return Behaviour()
+    return _ANYTHING
 
 
 def _listed(name: str, arguments: Sequence[Word]) -> Behaviour | None:
@@ -250,3 +252,5 @@ _SPECIAL: dict[str, Callable[[str, Sequence[Word]], Behaviour | None]] = {
     "test": _test,
     "set": _matching(r"([-+][eux]+\0?|[-+][eux]*o\0pipefail\0?)+"),
 }
+_RECOGNISED = {*_SPECIAL, *PURE, *READERS, *EDITORS, *OTHER_READERS, *SEARCHERS, *OTHER_EDITORS, "perl"}
+_ANYTHING = Behaviour()

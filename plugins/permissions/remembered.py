@@ -14,7 +14,8 @@ FORMAT_VERSION = 1
 
 def parsed(ctx: Context) -> RuleList:
     """Read again when one is added, or the session's state is another's, as in a replay."""
-    scratch, for_session = ctx.root.scratch, tuple(ctx.root.state.get("allow", ()))
+    root = ctx.root
+    scratch, for_session = root.scratch, tuple(root.state.get("allow", ()))
     if "remembered" not in scratch or scratch["remembered"][0] != for_session:
         scratch["remembered"] = for_session, RuleList(rules(ctx), restricts=False)
     found: RuleList = scratch["remembered"][1]

@@ -2,140 +2,94 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from hookhost import Tool
 
 from .actions import Access, Actions
+from .index import Index
+from .names import host_of, main_input, plain_name
 from .places import Places, below
-from .rules import Rule, RuleList, plain_name
+from .rules import Rule, RuleList
 
 WRITING_TOOLS = ("edit", "write", "multiedit", "notebookedit")
-
-
-def families(tool: Tool) -> list[str]:
-    """The tool's own name, and the general ones that what it declares puts it under."""
-    kinds = {
-        "bash": tool.commands,
-        "webfetch": tool.urls,
-        {"read": "read", "write": "edit"}.get(tool.effect, ""): tool.paths,
-    }
-    return [plain_name(tool.name), *(name for name, declared in kinds.items() if name and declared)]
-
-
-def own_names(tool: Tool) -> list[str]:
-    """Only deny and ask rules go by aliases, since two tools may share one."""
-    return [plain_name(each) for each in (tool.name, *tool.aliases)]
-
-
-def host_of(url: str) -> str | None:
-    """None where clients could disagree about it."""
-    try:
-        host = urlsplit(url).hostname
-    except ValueError:
-        return None
-    return host if host and host.isascii() and "%" not in host and not set(url) & set("\\ \t\r\n") else None
-
-
-def main_input(tool: Tool, input: dict[str, Any]) -> str:
-    """For a tool that declares no kind of input, as in `Agent(Explore)` and `Skill(ship *)`."""
-    if "skill" in input:
-        return f"{input['skill']} {input.get('args') or ''}".strip()
-    name = "subagent_type" if "subagent_type" in input else next(iter(tool.input_schema.get("properties", ())), "")
-    return str(input.get(name, ""))
-
-
-def all_accesses(actions: Actions) -> Iterator[Access]:
-    yield from actions.files
-    for script in actions.scripts:
-        yield from script.redirects
-        yield from script.suspect_accesses
-        for run in script.runs:
-            yield from run.accesses
 
 
 class Restrictions:
     """`blocks_edits` makes a rule against reading a file hold for changing it too."""
 
     def __init__(self, rules: RuleList, places: Places, *, blocks_edits: bool) -> None:
-        self._rules, self._places = rules, places
-        self._for_edits = [*WRITING_TOOLS, "read"] if blocks_edits else WRITING_TOOLS
+        self.rules, self._anchors = rules, places.anchors
+        self._for_kind = {"read": ("read",), "edit": (*WRITING_TOOLS, "read") if blocks_edits else WRITING_TOOLS}
 
-    def covering_tool(self, tool: Tool) -> Rule | None:
-        return next(filter(None, map(self._rules.whole, [*families(tool), *tool.aliases])), None)
+    def covering(self, actions: Actions) -> Rule | None:
+        rules, names = self.rules, actions.names
+        if rule := rules.whole(names.families):
+            return rule
+        if actions.scripts and (shell := rules.among(names.shell)).rules:
+            for script in actions.scripts:
+                texts = [script.source, *script.suspects]
+                for run in script.runs:
+                    texts += run.source, run.text or run.source
+                for text in dict.fromkeys(texts):
+                    if rule := shell.for_command(text):
+                        return rule
+        for access in actions.accesses:
+            if rule := rules.whole((access.kind,)):
+                return rule
+            if (index := self._for_access(access, actions)).rules:
+                for path in access.paths:
+                    if found := index.for_path(path, self._anchors):
+                        return found[0]
+        for url in actions.urls:
+            if (host := host_of(url)) and (rule := rules.among(names.web).for_host(host)):
+                return rule
+        return _for_inputs(own, actions.tool, actions.input) if (own := rules.among(names.own)).rules else None
 
-    def covering(self, tool: Tool, input: dict[str, Any], actions: Actions) -> Rule | None:
-        return next(filter(None, self._matches(tool, input, actions)), None) if self._rules.rules else None
+    def doubt(self, actions: Actions) -> str | None:
+        """Why a rule might cover the call, although none is seen to."""
+        rules, names = self.rules, actions.names
+        for script in actions.scripts:
+            if script.hidden and rules.among((*names.shell, *WRITING_TOOLS, "read")).rules:
+                return f"The command cannot be checked against the rules, because of `{script.hidden}`."
+            for start in script.open_ended:
+                if rule := rules.among(names.shell).for_command_that_starts(start):
+                    return f"`{start}...` may turn out to match {rule}."
+        if actions.urls and rules.among(names.web).rules and any(host_of(url) is None for url in actions.urls):
+            return "The URL's host cannot be checked against the rules."
+        for access in actions.accesses:
+            if (access.deep or not access.paths) and (index := self._for_access(access, actions)).rules:
+                if not access.paths:
+                    return f"`{access.written}` cannot be checked against the rules before the command runs."
+                for path in below(access.paths[-1]):
+                    if path is None:
+                        return f"{access.written} holds too many files to check against the rules."
+                    if found := index.for_path(path, self._anchors):
+                        return f"{access.written} holds {path}, which {found[0]} covers."
+        return None
 
     def screen(self, tool: str, folder: Path, *, approved: bool) -> Callable[[str], bool]:
         """Whether a rule covers reading a path in the folder. If `approved`, not one that covers the folder too."""
-        names, anchors = ["read", plain_name(tool)], self._places.anchors
-        if not self._rules.has_patterns(names):
+        index, anchors = self.rules.among(("read", plain_name(tool))), self._anchors
+        if not index.rules:
             return lambda name: False
         roots = {os.path.normpath(folder), os.path.realpath(folder)}
+        settled = {rule for root in roots for rule in index.for_path(root, anchors)} if approved else set()
+        return lambda name: any(not settled.issuperset(index.for_path(f"{root}/{name}", anchors)) for root in roots)
 
-        def covering(path: str) -> set[Rule]:
-            return set(self._rules.every(names, lambda each: each.for_path(path, anchors)))
+    def _for_access(self, access: Access, actions: Actions) -> Index:
+        general = self._for_kind[access.kind]
+        return self.rules.among(general + actions.names.own if access in actions.files else general)
 
-        settled = {rule for root in roots for rule in covering(root)} if approved else set()
-        return lambda name: any(covering(f"{root}/{name}") - settled for root in roots)
 
-    def doubt(self, tool: Tool, actions: Actions) -> str | None:
-        """Why a rule might cover the call, although none is seen to."""
-        rules, shell = self._rules, ["bash", *own_names(tool)]
-        if not rules.rules:
-            return None
-        for script in actions.scripts:
-            if script.hidden and rules.has_patterns([*shell, *self._for_edits, "read"]):
-                return f"The command cannot be checked against the rules, because of `{script.hidden}`."
-            for start in script.open_ended:
-                if rule := rules.first(shell, lambda each: each.for_command_that_starts(start)):  # noqa: B023
-                    return f"`{start}...` may turn out to match {rule}."
-        if rules.has_patterns(["webfetch", *own_names(tool)]) and any(host_of(url) is None for url in actions.urls):
-            return "The URL's host cannot be checked against the rules."
-        for access in all_accesses(actions):
-            names = self._names(tool, access, actions)
-            if not rules.has_patterns(names):
-                continue
-            if access.real is None:
-                return f"`{access.written}` cannot be checked against the rules before the command runs."
-            for path in below(access):
-                if path is None:
-                    return f"{access.written} holds too many files to check against the rules."
-                if rule := self._for_path(names, path):
-                    return f"{access.written} holds {path}, which {rule} covers."
-        return None
-
-    def _matches(self, tool: Tool, input: dict[str, Any], actions: Actions) -> Iterator[Rule | None]:
-        rules, own = self._rules, own_names(tool)
-        yield self.covering_tool(tool)
-        for script in actions.scripts:
-            for text in {
-                script.source,
-                *script.suspects,
-                *(each for run in script.runs for each in (run.source, run.text) if each),
-            }:
-                yield rules.first({"bash", *own}, lambda each: each.for_command(text))  # noqa: B023
-        for access in all_accesses(actions):
-            yield rules.whole(access.kind)
-            for path in filter(None, {access.path, access.real}):
-                yield self._for_path(self._names(tool, access, actions), path)
-        for host in filter(None, map(host_of, actions.urls)):
-            yield rules.first(["webfetch", *own], lambda each: each.for_host(host))  # noqa: B023
-        declared = (*tool.paths, *tool.commands, *tool.urls)
-        for field, value in input.items():
-            if field not in declared and not isinstance(value, dict | list):
-                text = value if isinstance(value, str) else json.dumps(value)
-                yield rules.first(own, lambda each: each.for_field(field, text))  # noqa: B023
-        if not declared:
-            yield rules.first(own, lambda each: each.for_command(main_input(tool, input)))
-
-    def _names(self, tool: Tool, access: Access, actions: Actions) -> list[str]:
-        general = self._for_edits if access.kind == "edit" else ["read"]
-        return [*general, *own_names(tool)] if access in actions.files else [*general]
-
-    def _for_path(self, names: list[str], path: str) -> Rule | None:
-        return self._rules.first(names, lambda each: each.for_path(path, self._places.anchors))
+def _for_inputs(own: Index, tool: Tool, input: dict[str, Any]) -> Rule | None:
+    """The rule, among those that name the tool itself, for the value of an input that is of no declared kind."""
+    declared = (*tool.paths, *tool.commands, *tool.urls)
+    for field, value in input.items():
+        if field in declared or isinstance(value, dict | list):
+            continue
+        if rule := own.for_field(field, value if isinstance(value, str) else json.dumps(value)):
+            return rule
+    return None if declared else own.for_command(main_input(tool, input))

@@ -1,4 +1,4 @@
-"""From a shell command's text to the simple commands and redirections in it.
+"""Reads a shell command with a parser.
 
 tree-sitter gives the structure, but it is not bash: it overlooks some substitutions, and joins or splits words in
 its own way. So nothing is taken on its word. Every byte of the text must be accounted for, in order, by a token
@@ -11,17 +11,15 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
+from .script import ASSIGNMENT, CLOSERS, MAX_COMMANDS, OPENERS, RESERVED, START, Command, Redirect, Script
 from .words import SUBSTITUTION, NotUnderstood, Word, read_word
 
-MAX_BYTES = 100_000
 MAX_FOLDERS = 16
-MAX_COMMANDS = 500
 GROUPS = frozenset(
     {
         "program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "redirected_statement",
@@ -29,44 +27,13 @@ GROUPS = frozenset(
     }
 )  # fmt: skip
 OPERATORS = frozenset({"&&", "||", "|", "|&", ";", "&"})
-OPENERS = frozenset({"(", "{", "!", "if", "then", "elif", "else", "while", "until", "do"})
-CLOSERS = frozenset({"}", "fi", "done"})
-RESERVED = OPENERS | CLOSERS | {"[[", "]]", "case", "coproc", "esac", "for", "function", "in", "select"}
 SUBSTITUTIONS = ("command_substitution", "process_substitution")
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=", re.ASCII)
 BLANKS = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n)*")
 BLANK_LINES = re.compile(rb"(?:[ \t\n]|(?<=[ \t\n])\\\n)*")
 
 
-@dataclass(frozen=True)
-class Command:
-    """`assigned` names the variables set before it, or by it if it has no words. It may run in any of `folders`."""
-
-    words: tuple[Word, ...]
-    source: str
-    assigned: tuple[str, ...] = ()
-    folders: frozenset[str] = frozenset({"."})
-
-
-@dataclass(frozen=True)
-class Redirect:
-    target: Word
-    writes: bool
-    folders: frozenset[str] = frozenset({"."})
-
-
-@dataclass
-class Script:
-    """If `doubt` is set, it quotes what was not understood, and the steps are only the parser's guess."""
-
-    steps: list[Command | Redirect] = field(default_factory=list)
-    doubt: str | None = None
-
-
-def parse(text: str) -> Script:
+def read_script(text: str) -> Script:
     source = text.encode()
-    if len(source) > MAX_BYTES:
-        return Script(doubt=f"over {MAX_BYTES:,} bytes")
     root = _parser().parse(source).root_node
     try:
         if control := re.search(r"[\0-\x08\x0b-\x1f\x7f]", text):
@@ -99,7 +66,7 @@ def _guesses(root: Node) -> Iterator[Command | Redirect]:
         nodes += reversed((node := nodes.pop()).children)
         if node.type == "command" and (name := node.child_by_field_name("name")):
             found += 1
-            yield Command(tuple(map(guess, [name, *node.children_by_field_name("argument")])), _text(node))
+            yield Command([*map(guess, [name, *node.children_by_field_name("argument")])], _text(node))
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             yield Redirect(guess(target), writes=">" in _text(node))
 
@@ -110,7 +77,7 @@ class _Reader:
     def __init__(self, source: bytes) -> None:
         self._source, self._position, self._last = source, 0, ";"
         self._steps: list[Command | Redirect] = []
-        self._here = self._anywhere = self._redirect_from = frozenset({"."})
+        self._here = self._anywhere = self._redirect_from = START
         self._after_cd: frozenset[str] | None = None
         self._loops = self._substitutions = 0
 
@@ -192,7 +159,7 @@ class _Reader:
             words = [Word("test"), *words[1:-1]]
         if words and (words[0].text in RESERVED or not words[0].known or words[0].pattern or " " in words[0].text):
             raise NotUnderstood(words[0].text)
-        self._steps.append(Command(tuple(words), _text(node), tuple(assigned), folders))
+        self._steps.append(Command(words, _text(node), tuple(assigned), folders))
         self._last, self._redirect_from = "word", folders
         if words and words[0].text == "cd":
             self._change_folder(words[1:], folders, certain=follows in (";", "&&", "("))
@@ -296,7 +263,7 @@ class _Reader:
             header = [self._word(child, first=index == 0) for index, child in enumerate(children[:count])]
             if [_text(child) for child in children[:3:2]] != ["for", "in"] or not header[1].text.isidentifier():
                 raise NotUnderstood(_text(node))
-            self._steps.append(Command((), f"for {header[1].text}", (header[1].text,)))
+            self._steps.append(Command([], f"for {header[1].text}", (header[1].text,)))
             children = children[count:]
         self._loops += 1
         for child in children:

@@ -2,10 +2,11 @@
 
 import glob
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 SUBSTITUTION = "\0"  # stands for a command substitution, which is checked as a script of its own
 _VARIABLE = r"\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*(?::?[-+][\w./-]*)?\}|[0-9?#$!@*])"
+_BARE = re.compile(r"[\w./:,+@%^-]+")
 _PART = re.compile(
     rf"""(?P<plain>[^ \t\n'"\\$`;&|<>()\0]+)
     | \\(?P<escaped>[^\n\0])
@@ -24,8 +25,7 @@ class NotUnderstood(Exception):
     """The command uses syntax whose effect cannot be vouched for."""
 
 
-@dataclass(frozen=True, slots=True)
-class Word:
+class Word(NamedTuple):
     """`text` has its quotes removed. If it is not `known`, bash will put something else in its place.
 
     `pattern` is set for a word with `*` or `?`, which names files. `tilde` says that a leading `~` means home.
@@ -38,7 +38,7 @@ class Word:
 
 
 def read_word(source: str) -> Word:
-    if re.fullmatch(r"[\w./:,+@%^-]+", source):
+    if _BARE.fullmatch(source):
         return Word(source)
     text = bare = pattern = ""
     known, position = True, 0

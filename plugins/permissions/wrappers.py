@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from .shell import ASSIGNMENT, RESERVED
+from .script import ASSIGNMENT, RESERVED
 from .words import Word
 
 # These pass their arguments on as a command, unchanged. The pattern is for what comes first, joined by NULs.
@@ -34,6 +34,8 @@ FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir", "-delete", "-fls", "-fprint",
 RUNNERS = frozenset(
     {*TRANSPARENT, "chroot", "doas", "exec", "find", "flock", "ionice", "setsid", "strace", "sudo", "watch"}
 )
+EVALUATORS = ("eval", "trap", "watch")
+LEADS_ON = RUNNERS | {*SHELLS, *EVALUATORS}
 HARMLESS_VARIABLES = re.compile(
     r"CI|COLUMNS|DEBUG|FORCE_COLOR|LANG|LC_[A-Z]+|NO_COLOR|NODE_ENV|PYTHONDONTWRITEBYTECODE|PYTHONUNBUFFERED|"
     r"RUST_BACKTRACE|RUST_LOG|TZ"
@@ -42,9 +44,8 @@ GIT_VALUED = ("-C", "-c", "--git-dir", "--namespace", "--work-tree")
 MAX_LOOK_AHEAD = 30
 
 
-def unwrap(words: Sequence[Word]) -> tuple[Sequence[Word], list[str]]:
-    """The command inside any transparent wrappers, and the variables that `env` sets for it."""
-    assigned: list[str] = []
+def unwrap(words: Sequence[Word], assigned: tuple[str, ...]) -> tuple[Sequence[Word], tuple[str, ...]]:
+    """The command inside any transparent wrappers, and the variables `assigned` with those that `env` sets."""
     while words and (pattern := TRANSPARENT.get(words[0].text)) is not None:
         found = re.match(pattern, "".join(f"{word.text}\0" for word in words[1:]))
         count = 1 + (found[0].count("\0") if found else len(words))
@@ -53,7 +54,7 @@ def unwrap(words: Sequence[Word]) -> tuple[Sequence[Word], list[str]]:
         # A wrapped `cd` would move the shell unnoticed.
         if not plain or not re.fullmatch(r"[\w./][\w./+-]*", name) or name in RESERVED or name == "cd":
             break
-        assigned += [match[1] for word in words[1:count] if (match := ASSIGNMENT.match(word.text))]
+        assigned += tuple(match[1] for word in words[1:count] if (match := ASSIGNMENT.match(word.text)))
         words = [*words[count:], Word("...", known=False)] if words[0].text == "xargs" else words[count:]
     return words, assigned
 
@@ -94,7 +95,7 @@ def unknown_program(words: Sequence[Word]) -> Word | None:
 def inner_script(words: Sequence[Word]) -> Word | None:
     """The shell code that a command runs. It is not known if it comes from the command's input."""
     name, arguments = words[0].text, words[1:]
-    if name in ("eval", "trap", "watch"):
+    if name in EVALUATORS:
         return Word(" ".join(word.text for word in arguments), all(word.known for word in arguments))
     if name not in SHELLS:
         return None
