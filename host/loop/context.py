@@ -73,6 +73,11 @@ class Context(HostContext):
         """The tools that the model sees."""
         return {name: self._run.tools[name].value for name in self._run.visible_tools}
 
+    @property
+    def all_tools(self) -> list[Tool]:
+        """The agent's tools, whether or not the model sees them."""
+        return [each.value for each in self._run.tools.values()]
+
     def tool(self, name: str) -> Tool | None:
         """One of the agent's tools, or any registered one."""
         found = self._run.find_tool(name)
