@@ -26,6 +26,7 @@ from .screen import say, show
 
 FILE = "hookhost.lock"
 FORMAT_VERSION = 1
+TELLING = ("from", "text", "description")  # what is shown of a plugin, section or tool that comes or goes whole
 HEADER = "# Written by `hookhost lock`. With --locked, hookhost refuses to run unless all of this still holds.\n"
 
 
@@ -66,8 +67,13 @@ async def check_lock(host: Host) -> None:
         return
     lines = [f"This is not what {FILE} records. If that is meant, run `hookhost lock`."]
     for key, (then, now) in drift.items():
-        lines.append(f"{'added' if then is None else 'removed' if now is None else 'changed'}: {key}")
-        lines += [f"  {line}" for line in diff(then or "", now or "")]
+        entry, _, field = key.rpartition(".")
+        if then is not None and now is not None:
+            lines += [f"changed: {key}", *(f"  {line}" for line in diff(then, now))]
+        elif (heading := f"{'added' if then is None else 'removed'}: {entry or key}") not in lines:
+            lines.append(heading)
+        if (then is None or now is None) and field in TELLING:
+            lines += [f"  {line}" for line in diff(then or "", now or "")[1:]]
     for name in _own_extensions(host):
         if drift.get(f"plugins.{name}.from") == (None, "user"):
             lines.append(f"{name} is your own extension. To run without it: --disable {name}")

@@ -62,13 +62,13 @@ def test_any_drift_stops_the_run_and_is_shown(locked, cli, project, home, server
     shown = cli("run", "--locked", "--tool", "web_search", "Go.", status=2).stderr
     wanted = [
         "changed: plugins.team.sha256",
-        "added: plugins.mine",
+        "added: plugins.mine\n  +user\n",
         "removed: plugins.limits",
         "added: tools.web_search",
         "--disable mine",
     ]
     assert [each for each in (*wanted, "-Be brief.", "+Be long.") if each not in shown] == []
-    assert server.requests == []
+    assert server.requests == [] and shown.count("plugins.limits") == 1
     warned = cli("lock").stderr
     assert (
         "lack your extension mine" in warned and "disables limits" in warned and "[prompt.habits]" in locked.read_text()
@@ -77,7 +77,7 @@ def test_any_drift_stops_the_run_and_is_shown(locked, cli, project, home, server
 
 
 def test_a_missing_damaged_or_newer_lock_is_named(cli, project):
-    assert "There is no hookhost.lock" in cli.error("run", "--locked", "Go.")
+    assert "There is no hookhost.lock" in cli.error("rpc", "--locked")
     for text, message in [
         ("<<<<<<< HEAD", "is damaged"),
         ("", "no version number"),
