@@ -27,8 +27,14 @@ class Transcript:
         self._block(self.painter.wrapped(plain(shown, "user") + plain(more, "muted"), plain("> ", "accent")))
 
     def note(self, text: str, style: str = "") -> None:
-        lead = plain({"warning": "! ", "error": "✗ "}.get(style, ""), style)
-        self._block(self.painter.wrapped(plain(text.rstrip("\n"), style), lead), kind="note")
+        """A line that is indented or in columns, as in a command's listing, wraps under its own last column."""
+        mark, rows = {"warning": "! ", "error": "✗ "}.get(style, ""), list[str]()
+        for line in text.rstrip("\n").split("\n"):
+            start = line[: self.painter.width // 2]
+            column = start.rfind("  ") + 2 if "  " in start else 0
+            lead = (" " * len(mark) if rows else mark) + line[:column]
+            rows += self.painter.wrapped(plain(line[column:], style), plain(lead, style))
+        self._block(rows, kind="note")
 
     def listing(self, title: str, items: Mapping[str, str]) -> None:
         column = min(max(map(len, items), default=0), 20) + 2

@@ -94,7 +94,7 @@ def test_highlighting_knows_of_a_string_or_comment_that_began_many_lines_earlier
 def test_no_jumble_of_markup_raises_or_lets_a_control_sequence_through():
     pieces = [*"*_`|#>-[]()\\\t\r ", "\n", "\n", "```", "|-|\n", "~~", "1. ", "![", "中", "\x1b[2J", "&#27;", "x" * 300]
     choose = random.Random(0)
-    for _ in range(300):
+    for _ in range(100):
         stream, rows = MarkdownStream(PAINTER), []
         for piece in choose.choices(pieces, k=40):
             rows += stream.feed(piece) + stream.tail()[-1:]

@@ -241,10 +241,13 @@ def test_new_resume_fork_and_retry_move_between_sessions(start, server, cli):
 
 
 def test_with_no_key_it_says_what_to_do_and_commands_work(start, cli):
-    terminal = start(ready="export ANTHROPIC_API_KEY")
+    terminal = start(ready="export ANTHROPIC_API_KEY", columns=60)
     terminal.send("/hel")
     terminal.see("shift+tab")
-    assert all(f"  /{name}" in terminal.text for name in ("compact", "fork", "model", "new", "quit", "resume", "why"))
+    names = "help model effort mode new resume fork tree rewind compact context cost plugins reload why export quit"
+    assert set(names.split()) <= set(re.findall(r"^  /(\w+)", terminal.text, re.MULTILINE))
+    terminal.send("/mode")
+    terminal.idle_after(f"files, and asks\n{' ' * 21}before the rest.")  # a listing wraps under its last column
     terminal.send(f"{SHIFT_TAB}A prompt.")
     terminal.until(lambda: "No model is set" in terminal.text and terminal.draft == "A prompt.")
     terminal.see("no model · acceptEdits")
@@ -256,6 +259,7 @@ def test_with_no_key_it_says_what_to_do_and_commands_work(start, cli):
 
 EXTENSION = """
 import os
+from pathlib import Path
 from hookhost import Submit, Theme, View, hookimpl
 
 @hookimpl
@@ -274,12 +278,15 @@ def register(registry):
     registry.key_binding("ctrl+t", lambda draft, ctx: draft.upper())
     registry.key_binding("alt+s", lambda draft, ctx: Submit("Weather?"))
     registry.key_binding("enter", lambda draft, ctx: None)
+    registry.resources(Path(__file__).parents[1] / "shipped")
     registry.theme("pink", Theme({"accent": "#ff00af"}))
 """
 
 
 def test_plugins_add_to_the_screen_follow_a_reload_and_fail_alone(start, server, home, project):
-    write_files(home, {"extensions/mine.py": EXTENSION, "config.toml": '[terminal]\ntheme = "pink"'})
+    write_files(
+        home, {"extensions/mine.py": EXTENSION, "shipped/README": "", "config.toml": '[terminal]\ntheme = "pink"'}
+    )
     server.reply(Call("weather", {"city": "Oslo"}), "One.", Call("weather", {"city": "Rome"}), "Two.")
     terminal = start(*BYPASS, ready="on main")
     terminal.type(f"quiet{CTRL_T}")
@@ -304,7 +311,7 @@ def test_plugins_add_to_the_screen_follow_a_reload_and_fail_alone(start, server,
     assert '+accent = "#00FF00"' in terminal.text and b"38;5;46" not in terminal.raw
     terminal.send("2")
     terminal.until(lambda: b"38;5;46" in terminal.raw)
-    write_files(home, {"themes/bad.toml": 'acent = "red"'})
+    write_files(home, {"shipped/themes/bad.toml": 'acent = "red"'})
     terminal.send(f"{CTRL_C}/theme bad")
     terminal.until(lambda: "no role named acent. Did you mean accent?" in " ".join(terminal.text.split()))
 
