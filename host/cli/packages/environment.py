@@ -57,7 +57,9 @@ def distributions() -> dict[str, Distribution]:
     for each in importlib.metadata.distributions():
         if not (name := package_name(each.metadata["Name"] or "")) or name in found:
             continue
-        record = next((Path(str(file.locate())) for file in each.files or () if file.name == "RECORD"), None)
+        # `each.files` would make a path of every file in the environment, which takes seconds.
+        listed = re.search(r"^[^/\n]+/RECORD(?=,)", each.read_text("RECORD") or "", re.MULTILINE)
+        record = Path(str(each.locate_file(listed[0]))) if listed else None
         found[name] = Distribution(
             name,
             each.version,

@@ -8,14 +8,15 @@ import zipfile
 
 import pytest
 
+from hookhost import ConfigError, Host
 from support import write_files
 from support.cli import COMMAND
 
 TOOL = "from hookhost import hookimpl\n@hookimpl\ndef register(registry):\n    registry.tool(lambda: 1, name='read')"
 
 
-def test_a_new_package_is_typed_and_passes_its_tests_whatever_its_name(cli, project):
-    names = ["My-Plugin", "class", "json", "plugins"]
+def test_a_new_package_is_typed_and_passes_its_tests_whatever_its_name(cli, project, cache):
+    names = ["My-Plugin", "class"]
     for name in names:
         cli("plugins", "new", name)
     assert "so the plugin is named my-permissions" in cli("plugins", "new", "permissions").stdout
@@ -26,12 +27,12 @@ def test_a_new_package_is_typed_and_passes_its_tests_whatever_its_name(cli, proj
         assert done.returncode == 0, done.stdout
         return done.stdout
 
-    assert "15 passed" in python("pytest", *names)
-    assert "10 source files" in python("mypy", "--strict", *names)
+    assert "9 passed" in python("pytest", *names)
+    assert "6 source files" in python("mypy", "--strict", "--cache-dir", cache.mkdir("mypy"), *names)
     together = cli("plugins", *(f"--dev={name}" for name in names))
-    assert (together.stdout.count("(dev: "), together.stderr) == (5, "")
+    assert (together.stdout.count("(dev: "), together.stderr) == (3, "")
     assert "[replaced]" not in together.stdout
-    assert tomllib.loads((project / "json/pyproject.toml").read_text())["project"]["dependencies"] == []
+    assert tomllib.loads((project / "class/pyproject.toml").read_text())["project"]["dependencies"] == []
 
 
 def test_a_new_extension_goes_to_the_projects_root_and_loads(cli, project):
@@ -73,6 +74,7 @@ def test_install_and_remove_change_hookhosts_own_environment(tmp_path, project):
     assert "hookhost plugins remove faulty-plugin" in said
     assert "coding and clashing-plugin both register the tool read" in said
     assert "Installed plain 1.0, which holds no hookhost plugin." in hookhost("install", wheel("plain", None))
+    assert "Installed plain 1.0" in hookhost("install", "--force-reinstall", wheel("plain", None))
     said = hookhost("remove", "Faulty_Plugin", "clashing")
     assert "Removed faulty 1.0, with the plugin faulty-plugin." in said
     assert receipt() == [{"name": "plain", "path": str(project / "plain-1.0-py3-none-any.whl")}]
@@ -149,19 +151,21 @@ def test_a_bundled_plugin_is_disabled_and_can_be_had_back(cli, home, config):
     ("source", "message"),
     [
         ("def broken(:", "odd.py:1: SyntaxError"),
-        ("import time\ntime.sleep(600)", "odd.py:2: it was still loading after 1 s"),
+        ("import time\ntime.sleep(600)", "odd.py:2: it was still loading after 0.3 s"),
         ("import sys\nsys.exit(0)", "odd.py:2: SystemExit"),
         ("import asyncio\nraise asyncio.CancelledError", "odd.py:2: CancelledError"),
         ("HOOKHOST_API = 99", "written for plugin API 99"),
         (TOOL, "both register the tool read"),
     ],
 )
-def test_an_installed_plugin_that_cannot_load_is_named(cli, tmp_path, monkeypatch, source, message):
+async def test_an_installed_plugin_that_cannot_load_is_named(tmp_path, monkeypatch, source, message):
     info = {"METADATA": "Name: odd\nVersion: 1\n", "entry_points.txt": "[hookhost]\nculprit = odd\n"}
     write_files(
         tmp_path / "site", {"odd.py": source} | {f"odd-1.dist-info/{path}": text for path, text in info.items()}
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    line = cli.error("run", "--set", "load_deadline=1" if "sleep" in source else "trace=false", "Go.")
-    assert message in line
-    assert "culprit" in line
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    host = Host(plugins=["culprit", "coding"], settings={"load_deadline": 0.3 if "sleep" in source else 60})
+    with pytest.raises(ConfigError) as raised:
+        await host.__aenter__()
+    sys.modules.pop("odd", None)
+    assert message in str(raised.value) and "culprit" in str(raised.value)

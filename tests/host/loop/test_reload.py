@@ -7,7 +7,7 @@ import sys
 import pytest
 import watchfiles
 
-from hookhost import Agent, ConfigError, Host
+from hookhost import Agent, ConfigError, Host, hookimpl
 from hookhost.events import Allow, CacheBreak, Deny, Notification, PluginsReloaded, TrustRequest
 from hookhost.testing import FakeModel, call
 from support import of_type, results_of, until, write_files
@@ -209,6 +209,31 @@ async def test_a_changed_instruction_file_reaches_a_running_agent(project, home)
     async with Host(home=home, project=project, watch=True, listener=id) as host:
         await host.run(Agent(model=model, preset="coding", tools=["write"]), "Go.")
     assert "RULE-7" in model.calls[1].messages[-1].text
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("skills/new/SKILL.md", "---\ndescription: NEWS\n---\nGo."),
+        ("APPEND_SYSTEM.md", "NEWS"),
+        ("shipped/agents/new.md", "---\nname: new\ndescription: NEWS\n---\nGo."),
+    ],
+)
+async def test_a_saved_skill_prompt_or_shipped_agent_reaches_a_running_agent(home, path, text):
+    class Package:
+        @hookimpl
+        def register(self, registry):
+            registry.resources(home / "shipped")
+
+    async def save() -> None:
+        write_files(home, {path: text})
+        await until(lambda: reloads(events))
+
+    write_files(home, {"shipped/README": ""})
+    model = FakeModel([call("save"), "Done."])
+    async with Host(home=home, watch=True, extra_plugins=[Package], listener=(events := []).append) as host:
+        await host.run(Agent(model=model, preset="coding", tools=["*", save]), "Go.")
+    assert ["NEWS" in each.system + str(each.messages) for each in model.calls] == [False, True]
 
 
 def writing(content):

@@ -155,7 +155,8 @@ def test_a_session_is_compacted_forked_reloaded_and_taken_up_again(cli, server, 
     early, whole = (rpc.call("session/fork", session_id=id, entry=entry) for entry in (prompt["id"], None))
     assert (early["mode"], whole["mode"]) == ("plan", "acceptEdits") and len(rpc.call("session/list")["sessions"]) == 3
 
-    write_files(home, {"commands/hello.md": "Say hello."})
+    write_files(home, {"commands/hello.md": "Say hello.", "extensions/saved.py": ""})
+    rpc.until(lambda each: each.get("params", {}).get("event", {}).get("loaded") == ["saved"])  # with no request
     rpc.call("reload")
     assert {"hello", "mode"} <= {each["name"] for each in rpc.call("session/commands", session_id=id)["commands"]}
     before = rpc.call("session/status", session_id=id)
