@@ -5,21 +5,26 @@ So the block is split into fields by line, and the caller says what kind of valu
 """
 
 import functools
+import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..errors import ConfigError
+from ..errors import ConfigError, one_line
+from .data import clean_json
 
 if TYPE_CHECKING:
     from ..loop.context import Context
+
+MAX_CHARACTERS = 100_000
+MAX_DEPTH = 32
+MAX_VALUES = 10_000  # in one nested field, with its aliases written out
 
 _OPENING = re.compile(r"\s*---+[^\S\n]*\n")
 _CLOSING = re.compile(r"\n(?:---+|\.\.\.)[^\S\n]*(?:\n|\Z)")
 _KEY = re.compile(r"""\n["']?([A-Za-z_][\w.-]*)["']?[ \t]*[:\uff1a](?!//)""")
 _STRAY_LINE = re.compile(r"\n[^\s#\]}-]")
-_TRAILING_COMMENTS = re.compile(r"\n#.*(?:\n+#.*)*\Z")
 _BLOCK = re.compile(r"([|>])[-+\d]*[ \t]*(?:#.*)?\n")
 _QUOTED = re.compile(r"""("(?:[^"\\]++|\\.)*+"|'(?:[^']++|'')*+')(?:\s+#.*)?""", re.DOTALL)
 _TOKEN = re.compile(r"""(?<![^\s,])(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|.""", re.DOTALL)
@@ -68,7 +73,7 @@ class FrontMatter:
         if not (text := self.text(key)):
             return []
         flow = re.fullmatch(r"\[(.*)\](?:\s+#.*)?", text, re.DOTALL)
-        entries = _split(flow[1] if flow else re.sub(r"(?m)^\s*-\s", "", text), spaces)
+        entries = _split(flow[1] if flow else re.sub(r"(?m)^[ \t]*+-\s", "", text), spaces)
         return [item for entry in entries for item in _split(_scalar(entry), spaces)]
 
     def value(self, key: str) -> Any:
@@ -107,6 +112,8 @@ def read_front_matter(text: str) -> FrontMatter:
             raise ConfigError("The front matter has no end. Add a line of --- after its last field.")
         return FrontMatter({}, text.strip())
     block = text[start : closing.start()]
+    if len(block) > MAX_CHARACTERS:
+        raise ConfigError(f"The front matter is over {MAX_CHARACTERS:,} characters. Move the detail below it.")
     fields = _fields(textwrap.dedent(block) if block.lstrip("\n")[:1] in " \t" else block)
     if not fields and _STRAY_LINE.search(block):  # prose between two rules
         return FrontMatter({}, text.strip())
@@ -130,8 +137,15 @@ def _fields(block: str) -> dict[str, str]:
             last = keys.setdefault(plain, key)
             fields[last] = value
     if "\n#" in block:
-        return {key: _TRAILING_COMMENTS.sub("", value.rstrip()) for key, value in fields.items()}
+        return {key: _without_last_comments(value) for key, value in fields.items()}
     return fields
+
+
+def _without_last_comments(value: str) -> str:
+    first, *lines = value.rstrip().split("\n")
+    while lines and lines[-1][:1] in "#":
+        lines.pop()
+    return "\n".join([first, *lines])
 
 
 @functools.lru_cache(maxsize=256)
@@ -177,6 +191,21 @@ def _yaml(written: str) -> Any:
     import yaml
 
     try:
-        return yaml.safe_load(f"value: {written}")["value"]
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(getattr(error, "problem", None) or type(error).__name__) from None
+        loader = yaml.SafeLoader(f"value: {written}")
+        nodes: list[tuple[Any, int]] = [(loader.get_single_node(), 0)]
+        for node, depth in nodes:  # before anything is built, as aliases can make much of little
+            if depth > MAX_DEPTH:
+                raise RecursionError
+            if len(nodes) > MAX_VALUES:
+                raise ValueError(f"it holds over {MAX_VALUES:,} values")
+            if isinstance(node, yaml.CollectionNode):
+                nodes += [
+                    (each, depth + 1) for item in node.value for each in (item if type(item) is tuple else [item])
+                ]
+        value = clean_json(loader.construct_document(nodes[0][0])["value"])
+        json.dumps(value)  # Python will not write a number of thousands of digits
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+    except Exception as error:  # a tag or a date can fail in any way
+        raise ValueError(one_line(getattr(error, "problem", None) or str(error), 200)) from None
+    return value

@@ -1,7 +1,8 @@
 """A skill's text for one use. Its inline commands and `@file` mentions are tool calls, which pass every gate."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hookhost import ConfigError, Context, Image, RunBlockedError, RunFailedError, Text
@@ -33,18 +34,18 @@ def variables(skill: Skill, ctx: Context) -> dict[str, Callable[[], object]]:
 
 async def render(skill: Skill, filler: Filler, ctx: Context) -> str:
     # Every command is filled in first, so that none runs if a later one cannot.
-    try:
+    with _naming(skill):
         parts = [(filler.text(text), command and filler.command(command)) for text, command in pieces(skill.body)]
-    except ConfigError as error:
-        raise ConfigError(f"{skill.name} was not used: {error}") from None
     return "".join([text + (await _output_of(command, skill, ctx) if command else "") for text, command in parts])
 
 
 async def attachments(skill: Skill, filler: Filler, ctx: Context) -> list[Text | Image]:
     """A mention of something that is no file, such as `@alice`, is only text."""
-    files = dict.fromkeys(filter(None, (_file(filler.path(each), skill, ctx) for each in mentions(skill.body))))
-    if len(files) > MAX_MENTIONS:
-        raise ConfigError(f"{skill.name} was not used: it attaches over {MAX_MENTIONS} files.")
+    with _naming(skill):
+        named = map(filler.path, dict.fromkeys(mentions(skill.body)))
+        files = dict.fromkeys(filter(None, (_file(each, skill, ctx) for each in named)))
+        if len(files) > MAX_MENTIONS:
+            raise ConfigError(f"it attaches over {MAX_MENTIONS} files.")
     blocks: list[Text | Image] = []
     for file in files:
         result = await ctx.call_tool("read", {"file_path": str(file)}, ask=False)
@@ -53,6 +54,14 @@ async def attachments(skill: Skill, filler: Filler, ctx: Context) -> list[Text |
         heading = f"The file {file} is not attached. " if result.is_error else f"The file {file}:\n"
         blocks += [Text(text=heading + result.text), *(each for each in result.content if isinstance(each, Image))]
     return blocks
+
+
+@contextlib.contextmanager
+def _naming(skill: Skill) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{skill.name} was not used: {error}") from None
 
 
 async def _output_of(command: str, skill: Skill, ctx: Context) -> str:

@@ -10,12 +10,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hookhost import ConfigError
 
-_INLINE = re.compile(r"^[ \t]*(`{3,})![ \t]*\n(.*?)\n[ \t]*\1`*[ \t]*$|(?<!\S)!`([^`\n]+)`", re.DOTALL | re.MULTILINE)
+MAX_PLACEHOLDERS = 1000
+MAX_COMMANDS = 100
+MAX_FILLED = 5_000_000  # characters
+
+# A fence that is never closed takes the rest, which is then only text.
+_INLINE = re.compile(
+    r"^[ \t]*+(`{3,}+)![ \t]*+\n(?:(.*?)\n[ \t]*+\1`*+[ \t]*$|.*)|(?<!\S)!`([^`\n]+)`", re.DOTALL | re.MULTILINE
+)
 _CODE = re.compile(r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _MENTION = re.compile(r"(?<![^\s(])@([^\s`]+)")
-_PLACEHOLDER = re.compile(r"(\\*)\$(?:ARGUMENTS\[(\d{1,9})\]|(ARGUMENTS)|(\d{1,9})(?!\w)|\{(\w+)\}|(\w[\w-]*))")
+_PLACEHOLDER = re.compile(
+    r"(?<!\\)(\\*+)\$(?:ARGUMENTS\[(\d{1,9})\]|(ARGUMENTS)|(\d{1,9})(?!\w)|\{(\w+)\}|(\w[\w-]{0,99}))"
+)
 _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]*")
-_SHELL_TOKEN = re.compile(r"\\.|<<|\$[({\[']|\(\(|\[\[|.", re.DOTALL)
+_SHELL_TOKEN = re.compile(r"\\.|<<|\$[({\[']|\(\(|\[\[|[\w\s]+|.", re.DOTALL)
 _NESTS = ("$(", "${", "$[", "`")
 
 
@@ -23,7 +32,9 @@ class Filler:
     """One use's arguments, their `names`, and the values of `${VARIABLES}`."""
 
     def __init__(self, arguments: str, names: Sequence[str], variables: Mapping[str, Callable[[], object]]) -> None:
-        self._typed, self._names, self._variables = arguments, names, variables
+        self._typed, self._variables = arguments, variables
+        self._positions = {name: at for at, name in reversed(list(enumerate(names)))}
+        self._placeholders = self._characters = 0
         self.took_arguments = False
 
     @functools.cached_property
@@ -63,6 +74,7 @@ class Filler:
             if (found := self._find(match)) is None:
                 continue
             (value, end), slashes = found, match[1]
+            self._count(value or "")
             done += template[position : match.start()]
             if len(slashes) % 2:
                 done += template[match.start() + 1 : end]
@@ -74,6 +86,14 @@ class Filler:
             position = end
         return done + template[position:]
 
+    def _count(self, value: str) -> None:
+        self._placeholders += 1
+        self._characters += len(value)
+        if self._placeholders > MAX_PLACEHOLDERS:
+            raise ConfigError(f"it has over {MAX_PLACEHOLDERS:,} placeholders.")
+        if self._characters > MAX_FILLED:
+            raise ConfigError(f"its placeholders come to over {MAX_FILLED:,} characters.")
+
     def _find(self, match: re.Match[str]) -> tuple[str | None, int] | None:
         """A placeholder's value, or None for an argument that was not given, and its end. None if it is none."""
         if match[3]:
@@ -82,11 +102,13 @@ class Filler:
             return self._word(int(number)), match.end()
         if match[5] in self._variables:
             return str(self._variables[match[5]]()), match.end()
-        word = match[6] or ""
-        # The longest name that fits: in `$file-old` it may be `file`.
-        for name in sorted(self._names, key=len, reverse=True):
-            if name == match[5] or f"{word}-".startswith(f"{name}-"):
-                return self._word(self._names.index(name)) or "", match.end() - len(word.removeprefix(name))
+        if match[5] in self._positions:
+            return self._word(self._positions[match[5]]) or "", match.end()
+        name = match[6]
+        while name and name not in self._positions:  # the longest name that fits: in `$file-old` it may be `file`
+            name = name.rpartition("-")[0]
+        if name:
+            return self._word(self._positions[name]) or "", match.start(6) + len(name)
         return None
 
     def _word(self, index: int) -> str | None:
@@ -96,7 +118,9 @@ class Filler:
 def pieces(body: str) -> Iterator[tuple[str, str | None]]:
     """Each stretch of text, with the inline command that follows it."""
     position = 0
-    for match in _INLINE.finditer(body):
+    for count, match in enumerate((each for each in _INLINE.finditer(body) if each.lastindex != 1), start=1):
+        if count > MAX_COMMANDS:
+            raise ConfigError(f"it has over {MAX_COMMANDS} inline commands.")
         yield body[position : match.start()], match[3] or match[2]
         position = match.end()
     yield body[position:], None
