@@ -9,7 +9,7 @@ from .concurrency import is_own_failure
 from .contracts.agent import Agent, tool_name
 from .contracts.command_line import Argument, Option
 from .contracts.commands import Command
-from .contracts.compaction import CompactionStrategy, OldMessages, estimate_tokens
+from .contracts.compaction import CompactionStrategy, OldMessages, estimate_tokens, transcript
 from .contracts.data import Data
 from .contracts.entries import (
     AgentEntry,
@@ -67,7 +67,7 @@ from .contracts.permissions import (
 from .contracts.printable import printable
 from .contracts.ranking import rank, stems
 from .contracts.screen import EntryRenderer, KeyBinding, StatusItem, Submit, Theme, ToolRenderer, View
-from .contracts.services import WorkflowRunner, Workspace
+from .contracts.services import Keepsake, WorkflowRunner, Workspace
 from .contracts.skills import SkillIndex
 from .contracts.teams import Delegator, Handoff, Until
 from .contracts.tools import Tool, ToolSpec, tool
@@ -167,6 +167,7 @@ __all__ = [
     "Joined",
     "JsonlStore",
     "Judgement",
+    "Keepsake",
     "KeyBinding",
     "LabelEntry",
     "Launch",
@@ -276,4 +277,5 @@ __all__ = [
     "tool",
     "tool_name",
     "touched_files",
+    "transcript",
 ]

@@ -1,5 +1,6 @@
 """Making a context smaller."""
 
+import json
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from ..loop.context import Context
 
 TOKENS_FOR_AN_IMAGE = 1600
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,20 @@ def estimate_tokens(content: str | Iterable[Message]) -> int:
             else:
                 total += TOKENS_FOR_AN_IMAGE if block.type == "image" else estimate_tokens(str(block.raw))
     return total
+
+
+def transcript(messages: Iterable[Message]) -> str:
+    """The messages as text, for a model that is to summarise them."""
+    lines = []
+    for message in messages:
+        speaker = f"result of {message.tool}" if message.role == "tool" else message.role
+        if message.role == "user" and message.source:
+            if message.source == "host":  # such as a change of mode, which a summary would turn into a lasting rule
+                continue
+            speaker = f"note from {message.source}"
+        for block in message.content:
+            if block.type == "tool_call":
+                lines.append(f"[call of {block.name}] {_JSON.encode(block.input)}")
+            elif block.type == "text" or block.type == "image":
+                lines.append(f"[{speaker}] {block.text if block.type == 'text' else '(an image)'}")
+    return "\n".join(lines)

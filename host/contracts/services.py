@@ -23,6 +23,12 @@ class Workspace(Protocol):
         """Run a bash command and return its exit status. Cancelling the call kills all that the command started."""
 
 
+class Keepsake(Protocol):
+    """Whether a file is one that a plugin wrote for the user, such as an export. A rewind leaves it alone."""
+
+    def __call__(self, path: Path, /) -> bool: ...
+
+
 class WorkflowRunner(Protocol):
     """What stands behind `run`, `resume` and `as_tool` of a `Workflow`."""
 

@@ -186,9 +186,13 @@ class HostContext:
     def store(self) -> SessionStore:
         return self._scope.runtime.store
 
+    async def latest_session(self) -> str:
+        """The id of this folder's latest session. Raises `ConfigError` if it has none."""
+        return await latest_session(self.store, self.cwd)
+
     async def read_session(self, id: str | None) -> StoredSession:
         """The session with this id or, with None, this folder's latest."""
-        return await self.store.read(await latest_session(self.store, self.cwd) if id is None else id)
+        return await self.store.read(await self.latest_session() if id is None else id)
 
     async def delete_sessions(self, ids: Iterable[str]) -> list[str]:
         """Remove sessions with all that is kept for them, and return the ids. One that is in use is left alone."""

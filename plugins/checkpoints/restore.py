@@ -2,8 +2,11 @@
 
 import contextlib
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from hookhost import Keepsake
 
 from .git import joined, split
 from .store import Checkpoint, Store
@@ -21,7 +24,7 @@ class Changes:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
-def restore(store: Store, root: Path, present: Saved, wanted: Saved) -> Changes:
+def restore(store: Store, root: Path, present: Saved, wanted: Saved, keepsakes: Mapping[str, Keepsake]) -> Changes:
     (start, now), (end, then) = present, wanted
 
     def why_not(path: str) -> str | None:
@@ -29,6 +32,8 @@ def restore(store: Store, root: Path, present: Saved, wanted: Saved) -> Changes:
 
     fields = split(store.git("diff-tree", "-r", "-z", "--name-status", "--no-renames", start.tree, end.tree))
     changes, differences = Changes(), dict(zip(fields[1::2], fields[::2], strict=True))
+    at_stake = differences.keys() & now.files.keys()
+    now.left_out |= {path: kind for path in at_stake for kind, is_one in keepsakes.items() if is_one(root / path)}
     for path, status in differences.items():
         if reason := why_not(path):
             changes.skipped |= {path: reason} if path in then.files or reason != "ignored" else {}

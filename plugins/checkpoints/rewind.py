@@ -10,6 +10,7 @@ from hookhost import (
     CustomEntry,
     Data,
     Entry,
+    Keepsake,
     MessageEntry,
     SessionTree,
     UserMessage,
@@ -51,11 +52,11 @@ async def rewind(arguments: str, ctx: Context) -> None:
         ctx.record("rewind", Rewound(left=left, files=None))
     else:
         wanted = files.checkpoint, await _survey(files, target.entry, ctx)
-        present = await take(ctx)
+        present, keepsakes = await take(ctx), ctx.services(Keepsake)
         await ctx.go_to(target.entry)
         ctx.record("rewind", Rewound(left=left, files=Record(root=files.root, checkpoint=present[0])))
         try:
-            changes = await in_store(ctx, lambda store, scope: restore(store, scope.root, present, wanted))
+            changes = await in_store(ctx, lambda store, scope: restore(store, scope.root, present, wanted, keepsakes))
         except (CheckpointError, OSError) as error:
             raise CheckpointError(f"Not all files are restored ({describe(error)}). Try /rewind undo.") from error
     done = [

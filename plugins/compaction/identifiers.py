@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from hookhost import Message, estimate_tokens
-
-from .strategies import transcript
+from hookhost import Message, estimate_tokens, transcript
 
 LEAD = "Named in the earlier messages:"
 _WORD = re.compile(r"https?://[^\s\"'<>\\)\]]{1,300}|[\w~./@#-]{4,200}")

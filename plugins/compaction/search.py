@@ -4,9 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from hookhost import Context, Message, MessageEntry
-
-from .strategies import transcript
+from hookhost import Context, Message, MessageEntry, transcript
 
 FILTERED_AT = "filtered_at"
 MAX_MATCHES = 10

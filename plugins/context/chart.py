@@ -7,7 +7,6 @@ from typing import Annotated
 
 from hookhost import (
     Agent,
-    ConfigError,
     Context,
     Message,
     Option,
@@ -36,14 +35,11 @@ async def context(
     full: Annotated[bool, Option("--full", help="Show all of the text too.")] = False,
 ) -> str:
     """Show what the next request holds, and whose tokens they are."""
-    if latest:
-        if not (sessions := await ctx.store.summaries(ctx.cwd, limit=1)):
-            raise ConfigError("This folder has no session to continue.")
-        resume = sessions[0].header.id
+    session = await ctx.latest_session() if latest else resume
     agent = Agent(
         name="hookhost", preset="coding", tools=["*", *(name for each in tools or () for name in each.split(","))]
     )
-    return describe(await ctx.preview(agent, session=resume, model=model, mode=mode), full=full)
+    return describe(await ctx.preview(agent, session=session, model=model, mode=mode), full=full)
 
 
 async def on_command(arguments: str, ctx: Context) -> None:

@@ -4,10 +4,11 @@ The host keeps the tree and makes the moves. This adds `/tree`, `/label` and `/e
 `hookhost sessions`, and a summary of the branch that a move leaves behind.
 """
 
-from hookhost import Context, Data, Registry, hookimpl
+from hookhost import Context, Data, Keepsake, Registry, hookimpl
 from hookhost.events import PostBranch
 
 from . import commands, subcommands
+from .page import is_export
 from .summary import summarise_branch
 
 HOOKHOST_API = 1
@@ -21,6 +22,7 @@ class Settings(Data):
 @hookimpl
 def register(registry: Registry) -> None:
     registry.settings(Settings)
+    registry.provide(Keepsake, is_export, name="export")
     for command in (commands.tree, commands.label, commands.export):
         registry.command(command.__name__, command)
     for each in (subcommands.tree, subcommands.label, subcommands.export, subcommands.delete, subcommands.prune):

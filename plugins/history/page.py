@@ -1,6 +1,7 @@
 """A session as one HTML page. It has no script and loads nothing, and its policy forbids both."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -30,14 +31,20 @@ from .outline import call_gist, rows
 OPENING = b"<!doctype html>\n<!-- A hookhost session -->"
 
 
+def is_export(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(OPENING)) == OPENING
+    return False
+
+
 def save_page(id: str, cwd: str, tree: SessionTree, path: Path) -> Path:
     """Like the session, the page is readable by its owner alone. It replaces an earlier export, but no other file."""
     path = path / f"session-{id}.html" if path.is_dir() else path
     try:
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(len(OPENING)) not in (OPENING, b""):
-                    raise ConfigError(f"{path} exists, and is not an exported session. Name another file.")
+        if path.is_file() and path.stat().st_size and not is_export(path):
+            raise ConfigError(f"{path} exists, and is not an exported session. Name another file.")
         page = render(id, cwd, tree).encode(errors="replace")
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(page)

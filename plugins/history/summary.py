@@ -1,20 +1,8 @@
 """Tells the model what happened on the branch that a move leaves behind."""
 
-import json
 from collections.abc import Iterator, Sequence
 
-from hookhost import (
-    Agent,
-    AssistantMessage,
-    Context,
-    Entry,
-    HookhostError,
-    MessageEntry,
-    SessionTree,
-    ToolMessage,
-    UserMessage,
-    estimate_tokens,
-)
+from hookhost import Agent, Context, Entry, HookhostError, MessageEntry, SessionTree, estimate_tokens, transcript
 from hookhost.events import PostBranch
 
 MAX_TOKENS = 50_000
@@ -35,9 +23,9 @@ async def summarise_branch(move: PostBranch, focus: str, ctx: Context) -> None:
         return
     instructions = f"{INSTRUCTIONS}\nAttend above all to: {focus}" if focus else INSTRUCTIONS
     agent = Agent(name="summariser", instructions=instructions, model=ctx.settings.model)
-    transcript = _within(parts, min(MAX_TOKENS, (ctx.window or MAX_TOKENS * 2) // 2))
+    text = _within(parts, min(MAX_TOKENS, (ctx.window or MAX_TOKENS * 2) // 2))
     try:
-        summary = (await ctx.run_agent(agent, f"<transcript>\n{transcript}\n</transcript>", aside=True)).output.strip()
+        summary = (await ctx.run_agent(agent, f"<transcript>\n{text}\n</transcript>", aside=True)).output.strip()
     except HookhostError as error:
         summary, problem = "", str(error)
     else:
@@ -50,16 +38,12 @@ async def summarise_branch(move: PostBranch, focus: str, ctx: Context) -> None:
 
 def _parts(entries: Sequence[Entry]) -> Iterator[str]:
     for message in (entry.message for entry in entries if isinstance(entry, MessageEntry)):
-        match message:
-            case UserMessage(source=None | "history"):
-                yield f"[user] {_clipped(message.text, MAX_PROMPT)}"
-            case AssistantMessage():
-                if message.text:
-                    yield f"[assistant] {_clipped(message.text, MAX_PROMPT)}"
-                for call in message.tool_calls:
-                    yield f"[call of {call.name}] {_clipped(json.dumps(call.input, ensure_ascii=False), MAX_OTHER)}"
-            case ToolMessage():
-                yield f"[result of {message.tool}] {_clipped(message.text, MAX_OTHER)}"
+        if message.role == "user" and message.source not in (None, "history"):
+            continue
+        for block in message.content:
+            is_prose = block.type == "text" and message.role != "tool"
+            if line := transcript([message.model_copy(update={"content": (block,)})]):
+                yield _clipped(line, MAX_PROMPT if is_prose else MAX_OTHER)
 
 
 def _within(parts: list[str], tokens: int) -> str:

@@ -167,6 +167,20 @@ async def test_large_and_special_files_are_left_alone_and_named(terminal, projec
     assert (project / "big").read_text() == "shrunk\n" and (project / "pipe").is_fifo()
 
 
+async def test_an_export_outlasts_a_rewind_and_its_undoing(terminal, project):
+    await terminal.send("Hello.")
+    await terminal.send("/export early.html")
+    await terminal.bash("mkdir new; echo '<!doctype html>' > new/work.html")
+    for name in ("early.html", "new/late"):
+        await terminal.send(f"/export {name}")
+    before = picture_of(project)
+    await terminal.send("/rewind")
+    assert picture_of(project) == {path: each for path, each in before.items() if path != "new/work.html"}
+    assert "Left as they are: early.html (export), new/late (export)." in terminal.told
+    await terminal.send("/rewind undo")
+    assert picture_of(project) == before
+
+
 async def test_a_change_that_keeps_the_size_and_the_time_is_seen(terminal, project):
     sh("echo 0 > a; touch -d 2001-01-01 a")
     for number in "123":
