@@ -19,7 +19,6 @@ from ..loop.result import Result
 from ..loop.signals import stop_on_signals
 from .approval import Keyboard, has_terminal
 from .flags import Flags, taking
-from .lock import check_lock
 from .options import (
     coding_agent,
 )
@@ -86,6 +85,8 @@ async def run_to_end(
     with contextlib.redirect_stdout(sys.stderr):  # what a plugin prints must not end up in the answer
         async with host:
             if locked:
+                from .lock import check_lock
+
                 await check_lock(host)
             running = host.start(agent, prompt, **options)
             if approval is not None:

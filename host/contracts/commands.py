@@ -1,8 +1,7 @@
 """Prompts of the form `/name arguments`."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .messages import UserMessage
 
@@ -12,8 +11,7 @@ if TYPE_CHECKING:
 CommandFunction = Callable[[str, "Context"], str | UserMessage | Awaitable[str | UserMessage | None] | None]
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     """`run(arguments, ctx)` returns a prompt for the model, or None if there is nothing to ask it."""
 
     run: CommandFunction

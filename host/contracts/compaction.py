@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .messages import Message
 
@@ -14,8 +13,7 @@ TOKENS_FOR_AN_IMAGE = 1600
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
-@dataclass(frozen=True)
-class OldMessages:
+class OldMessages(NamedTuple):
     """The part of a context that may be replaced. It holds whole turns, and nothing that is pinned.
 
     `instructions` say what a summary should attend to. `window` is the model's, in tokens, if it is known.

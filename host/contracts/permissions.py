@@ -1,9 +1,8 @@
 """Permission modes: what happens to a call that no rule settles."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from ..events.replies import Ruling
@@ -11,8 +10,7 @@ if TYPE_CHECKING:
     from ..registry.settings import Placed
 
 
-@dataclass(frozen=True)
-class OpenCall:
+class OpenCall(NamedTuple):
     """A call that no rule settles, and that does more than read inside the working folders.
 
     `reason` says what it would do. `only_edits` is true if all of that is changing files inside those folders.
@@ -24,8 +22,7 @@ class OpenCall:
     only_edits: bool
 
 
-@dataclass(frozen=True)
-class PermissionMode:
+class PermissionMode(NamedTuple):
     """`decide` gives the verdict on an open call. It is not asked about what a deny or ask rule covers.
 
     `changes_nothing` refuses edits, and asks before other changes, even where a rule allows them. `never_asks` turns
@@ -47,8 +44,7 @@ class Confinement(Protocol):
     def in_force(self, ctx: "Context") -> bool: ...
 
 
-@dataclass(frozen=True)
-class ApprovedCall:
+class ApprovedCall(NamedTuple):
     """Counts as an allow rule for one call, with exactly this input. `by` completes the words "Allowed by"."""
 
     call_id: str
@@ -56,8 +52,7 @@ class ApprovedCall:
     by: str
 
 
-@dataclass(frozen=True)
-class ExtraRules:
+class ExtraRules(NamedTuple):
     """Rules that hold for now, beside those of the settings. `readable` are folders whose files need no approval.
 
     A sandbox shows those folders too, if their paths hold no link. What the rules allow never beats a deny or ask rule,

@@ -1,15 +1,13 @@
 """Ways to tell a model which skills there are."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from ..loop.context import Context
 
 
-@dataclass(frozen=True)
-class SkillIndex:
+class SkillIndex(NamedTuple):
     """Both functions get the descriptions of the skills that the model may load, by name, in a stable order.
 
     `describe` gives the text of the `skills` prompt section. With `search`, which gives the names that best fit a

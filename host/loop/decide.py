@@ -2,8 +2,7 @@
 
 import itertools
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -20,8 +19,7 @@ from .state import RunState
 MISFIT = "That answer does not fit the schema:"
 
 
-@dataclass(frozen=True)
-class NextTurn:
+class NextTurn(NamedTuple):
     reason: TurnReason
     forced_by: tuple[str, ...] = ()
 

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ..contracts.agent import Agent
 from ..contracts.entries import SessionStore, StoredSession
@@ -23,19 +23,20 @@ from ..session.jsonl import JsonlStore
 from ..session.memory import MemoryStore
 from ..trust.project import Project, open_project
 from .context import Context
-from .conversation import Conversation
 from .deleting import delete_sessions
-from .explain import explain
-from .judge import Judgement
 from .lanes import Lanes
 from .lifetime import close_generation, start_plugins
 from .options import RunOptions, check_options
 from .outlet import Listener, Outlet, log_problems
 from .reload import Reloader
-from .replay import Replay, replay
 from .result import Result
 from .run import Run
 from .state import RunState, Runtime, Scope
+
+if TYPE_CHECKING:
+    from .conversation import Conversation
+    from .judge import Judgement
+    from .replay import Replay
 
 
 class Host:
@@ -161,8 +162,10 @@ class Host:
             await asyncio.wait([run.task])
         await run
 
-    async def conversation(self, agent: Agent, **options: Unpack[RunOptions]) -> Conversation:
+    async def conversation(self, agent: Agent, **options: Unpack[RunOptions]) -> "Conversation":
         """A new session, or the one that the options name or fork, to hold across its runs."""
+        from .conversation import Conversation
+
         check_options(options)
         opened = Conversation(self, lambda: self._open_scope().runtime, agent, options)
         await opened.open()
@@ -178,8 +181,10 @@ class Host:
         """Take one turn on the caller's own messages. Pass `result.messages` back in while it is unfinished."""
         return await self._start(agent, prompt, {**options, "messages": history}, just_one_turn=True)
 
-    async def why(self, agent: Agent, tool: str, input: dict[str, Any], **options: Unpack[RunOptions]) -> Judgement:
+    async def why(self, agent: Agent, tool: str, input: dict[str, Any], **options: Unpack[RunOptions]) -> "Judgement":
         """Every gate's verdict on a call. The call does not run, nobody is asked, and nothing is stored."""
+        from .explain import explain
+
         check_options(options)
         return await explain(
             RunState(self._open_scope().runtime, agent, {**options, "messages": ()}, None, False), tool, input
@@ -189,8 +194,10 @@ class Host:
         """Remove sessions with all that is kept for them, and return the ids. One that is in use is left alone."""
         return await delete_sessions(self._open_scope(), ids)
 
-    async def replay(self, agent: Agent, recorded: str | StoredSession, **options: Unpack[RunOptions]) -> Replay:
+    async def replay(self, agent: Agent, recorded: str | StoredSession, **options: Unpack[RunOptions]) -> "Replay":
         """What today's plugins would make of a session. No model is called, no tool runs and nothing is stored."""
+        from .replay import replay
+
         check_options(options)
         stored = await self.store.read(recorded) if isinstance(recorded, str) else recorded
         if not options.get("cwd") and Path(stored.header.cwd).is_dir():

@@ -15,7 +15,6 @@ from ..events import Answer, Event, Notification, UserQuestion
 from ..events.dispatch import Outcome, deadline_paused
 from ..registry.api import service_kind
 from ..registry.contributed import SettingsFile
-from ..registry.listing import describe_plugin
 from ..session.summary import latest_session
 from ..trust.folder import Folder
 from ..trust.project import Project
@@ -23,15 +22,14 @@ from ..trust.shelves import Shelf, project_shelves, read_shelf
 from .agents import defined_agents
 from .commands import known_commands
 from .deleting import delete_sessions
-from .explain import explain_in_words
 from .options import RunOptions
-from .preview import Preview, preview, preview_of
 from .run import Run
 from .starting import start_run
 from .state import RunState, Scope
 
 if TYPE_CHECKING:
     from .context import Context
+    from .preview import Preview
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Event[Any])
@@ -113,11 +111,15 @@ class HostContext:
 
     def describe_plugins(self) -> list[tuple[str, str]]:
         """Each plugin's name, and what `hookhost plugins` says of it."""
+        from ..registry.listing import describe_plugin
+
         generation = self._scope.generation
         return [(plugin.name, describe_plugin(generation, plugin)) for plugin in generation.plugins]
 
     async def why(self, call: str, agent: Agent | None = None, **options: Unpack[RunOptions]) -> str:
         """Every gate's verdict on a call such as `bash(ls)`: in this run or, given an agent, in a new one."""
+        from .explain import explain_in_words
+
         with deadline_paused():
             return await explain_in_words(self._scope, call, agent, options)
 
@@ -200,11 +202,13 @@ class HostContext:
 
     async def preview(
         self, agent: Agent | None = None, *, opening: bool = True, **options: Unpack[RunOptions]
-    ) -> Preview:
+    ) -> "Preview":
         """What the next request holds: this run's or, given an agent, that of a run with these options.
 
         Without `opening`, the handlers of SessionStart do not run for it.
         """
+        from .preview import preview, preview_of
+
         if agent is None:
             return preview_of(self._run)
         return await preview(RunState(self._scope.runtime, agent, options, None, False), opening=opening)

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..contracts.entries import Entry, Section, SessionHeader
 from ..contracts.messages import Message
@@ -18,8 +18,7 @@ from .result import halts_as_errors
 from .state import RunState
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(NamedTuple):
     """What the next request holds, before its prompt. `owners` gives each tool's plugin."""
 
     sections: Sequence[Section]

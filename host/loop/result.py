@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ..contracts.agent import Agent
 from ..contracts.entries import HeldCall, Status
@@ -18,8 +18,7 @@ ERRORS: dict[Status, type[HookhostError]] = {
 }
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     status: Status
     reason: str = ""
     plugin: str | None = None
@@ -67,8 +66,7 @@ class Spent:
         self.all_priced &= reply.cost is not None
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One turn: the model's reply, and its calls' results."""
 
     message: AssistantMessage

@@ -253,7 +253,8 @@ class RunState(Scope):
         return taken
 
     async def append(self, kind: type[Entry], /, **fields: Any) -> None:
-        await self.emit(EntryAppended(entry=await self.session.append(kind, **fields)))
+        # The entry is valid already, and a validator for every kind of entry would add 4 ms to the start.
+        await self.emit(EntryAppended.model_construct(entry=await self.session.append(kind, **fields)))
 
     async def record(self, message: Message) -> None:
         await self.append(MessageEntry, message=message)

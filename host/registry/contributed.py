@@ -25,13 +25,11 @@ class SettingsFile:
     tables: Mapping[str, Mapping[str, Any]]
 
 
-@dataclass(frozen=True)
 class Surroundings:
     """What a source of settings can see. Every plugin has loaded, but there is no `ctx` yet."""
 
-    home: Path | None
-    project: Project | None
-    _registrations: Registrations
+    def __init__(self, home: Path | None, project: Project | None, registrations: Registrations) -> None:
+        self.home, self.project, self._registrations = home, project, registrations
 
     def services(self, protocol: Callable[..., T]) -> dict[str, T]:
         return {name: each.value for name, each in self._registrations.active(protocol.__name__).items()}

@@ -3,14 +3,12 @@
 import contextlib
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import ConfigError
 
 
-@dataclass(frozen=True)
-class Registration:
+class Registration(NamedTuple):
     kind: str
     name: str
     plugin: str

@@ -3,9 +3,8 @@
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -64,8 +63,7 @@ def canonical(name: str) -> str:
     return name.casefold().replace("-", "_")
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     tables: dict[str, dict[str, Any]]
     locate: Callable[[KeyPath], str]
     trusted: bool = True
@@ -156,6 +154,8 @@ class Settings:
                     merged[key] = [*merged.get(key, ()), *(layer.placed((table, key), items) if placed else items)]
                 else:
                     merged[key] = _merge(merged.get(key), value)
+        if not merged and _needs_no_check(model):
+            return model.model_construct()
         try:
             return model.model_validate(merged)
         except ValidationError as error:
@@ -183,6 +183,15 @@ class Settings:
                 if layer.trusted:
                     hint = choices(table, known)
                     raise ConfigError(f"{layer.locate((table,))}: no loaded plugin has settings named {table}.{hint}")
+
+
+def _needs_no_check(model: type[BaseModel]) -> bool:
+    """Whether its defaults are all there is to an empty table. Building a validator would cost every start."""
+    return not (
+        model.__pydantic_decorators__.model_validators
+        or model.model_config.get("validate_default")
+        or any(field.is_required() or field.validate_default for field in model.model_fields.values())
+    )
 
 
 def _key_path(key: str) -> list[str]:

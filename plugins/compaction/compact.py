@@ -1,7 +1,6 @@
 """One compaction. It gives a smaller context that keeps all standing instructions, or changes nothing and says why."""
 
 import inspect
-from dataclasses import replace
 from typing import Literal
 
 from hookhost import (
@@ -117,7 +116,7 @@ async def _apply_strategies(old: OldMessages, enough: int | None, ctx: Context) 
     used, strategies = [], ctx.services(CompactionStrategy)
     for name in ctx.settings.strategies:
         result = strategies[name](old, ctx)
-        old = replace(old, messages=await result if inspect.isawaitable(result) else result)
+        old = old._replace(messages=await result if inspect.isawaitable(result) else result)
         used.append(name)
         if enough is not None and estimate_tokens(old.messages) <= enough:
             break

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from hookhost import Command, ConfigError, Context, RunFailedError, ToolError, UserMessage, choices, one_line, printable
@@ -19,7 +18,7 @@ class Prompts(dict[str, Command]):
 
     def __init__(self, ctx: Context) -> None:
         for connection in Pool.of(ctx).connections.values():
-            self.update({name: replace(each, run=_by_name(name)) for name, each in connection.offer.prompts.items()})
+            self.update({name: each._replace(run=_by_name(name)) for name, each in connection.offer.prompts.items()})
 
     def __missing__(self, name: str) -> Command:
         if not name.startswith("mcp__"):

@@ -4,10 +4,9 @@ import functools
 import json
 import mmap
 import re
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hookhost import Effort, Price, Usage
 
@@ -40,8 +39,7 @@ USUAL_SEARCH_PRICE = 0.01
 OWN_ROWS = {"anthropic/claude-opus-5-6": (4, 20), "anthropic/claude-sonnet-5-6": (2, 10)}
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """`row` is empty for a model that is not listed, and the rest then assumes as little as it can."""
 
     row: Row

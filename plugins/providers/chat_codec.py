@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -43,8 +44,7 @@ class Encoded:
     count: int = 0
 
 
-@dataclass(frozen=True)
-class ChatCodec:
+class ChatCodec(NamedTuple):
     name: str
     facts: Facts
     settings: Settings

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from hookhost import Context, Finding, Workspace
@@ -25,10 +24,9 @@ async def check_key(ctx: Context) -> list[Finding]:
     return [Finding("note", f"{variable} is not set.", f"Set it, unless {prefix} gets its key in another way.")]
 
 
-@dataclass(frozen=True)
 class WithoutKeys(Workspace):
-    inner: Workspace
-    ctx: Context
+    def __init__(self, inner: Workspace, ctx: Context) -> None:
+        self.inner, self.ctx = inner, ctx
 
     async def read(self, path: Path, offset: int, size: int) -> bytes:
         return await self.inner.read(path, offset, size)

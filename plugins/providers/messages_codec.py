@@ -1,8 +1,7 @@
 """Anthropic's Messages format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
 
@@ -42,8 +41,7 @@ STOP_REASONS: dict[str, StopReason] = {
 }
 
 
-@dataclass(frozen=True)
-class MessagesCodec:
+class MessagesCodec(NamedTuple):
     name: str
     facts: Facts
     settings: Settings

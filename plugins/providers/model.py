@@ -26,7 +26,7 @@ class MessagesTransport(Transport, Protocol):
         """The same, for an answer that is not streamed."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class WireModel:
     name: str
     codec: Codec
@@ -83,7 +83,6 @@ class WireModel:
             raise ModelError("not_found", f"{str(error).removesuffix('.')}.{advice}") from error
 
 
-@dataclass(frozen=True)
 class MessagesModel(WireModel):
     """The Messages format can also add tools to a cached prefix, and keep that prefix in the cache."""
 

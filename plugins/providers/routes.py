@@ -9,7 +9,6 @@ from pathlib import Path
 from hookhost import ConfigError, Model, did_you_mean, nearest
 
 from .catalogue import facts_of, known_names, price_of
-from .chat_codec import ChatCodec
 from .clients import Clients
 from .commands import ALIASES
 from .http_transport import HttpTransport
@@ -46,6 +45,8 @@ async def route(name: str, settings: Settings, env: Env, clients: Clients) -> Mo
     ):
         transport = await _messages_transport(name, env, clients)
         return MessagesModel(name, MessagesCodec(name, facts, settings), transport, *terms)
+    from .chat_codec import ChatCodec
+
     return WireModel(
         name, ChatCodec(name, facts, settings), await _chat_transport(name, settings, env, clients), *terms
     )

@@ -35,7 +35,18 @@ def test_the_fast_path_imports_nothing_heavy_and_the_prompt_is_small(cli, server
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     imported = {line.rpartition("|")[2].strip() for line in cli("run", "Go.").stderr.splitlines()}
     assert "pycurl" in imported
-    assert not imported & {"anthropic", "litellm", "openai", "rich", "PIL", "psutil", "botocore"}
+    assert not imported & {
+        "anthropic",
+        "litellm",
+        "openai",
+        "httpx2",
+        "rich",
+        "PIL",
+        "psutil",
+        "botocore",
+        "numpy",
+        "mcp",
+    }
     body = server.requests[0].body
     assert [tool["name"] for tool in body["tools"]] == ["bash", "edit", "read", "write"]
     assert sum(len(json.dumps(body[key], separators=(",", ":"))) for key in ("system", "tools")) <= 2650

@@ -1,6 +1,7 @@
 import pytest
+from pydantic import Field, model_validator
 
-from hookhost import Data, Host, hookimpl
+from hookhost import ConfigError, Data, Host, hookimpl
 from support import write_files
 
 EXTENSION = """
@@ -84,3 +85,30 @@ def test_a_flag_sets_a_nested_key(cli, server):
     server.reply("Hi.")
     keys = [f"servers.lab.base_url={server.url}", 'prices."lab/a.1".input=1000', 'prices."lab/a.1".output=0']
     assert "$1.1000" in cli("run", "-m", "lab/a.1", *(f"--set=providers.{key}" for key in keys), "Go.").stderr
+
+
+class Required(Data):
+    token: str
+
+
+class CheckedWhole(Data):
+    token: str = ""
+
+    @model_validator(mode="after")
+    def needs_token(self):
+        raise ValueError("give a token")
+
+
+class CheckedDefault(Data):
+    token: str = Field("", min_length=1, validate_default=True)
+
+
+@pytest.mark.parametrize("model", [Required, CheckedWhole, CheckedDefault])
+async def test_a_table_that_is_left_out_is_still_checked(model):
+    @hookimpl
+    def register(registry):
+        registry.settings(model)
+
+    with pytest.raises(ConfigError, match="token"):
+        async with Host(plugins=[register]):
+            pass
