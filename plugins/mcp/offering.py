@@ -101,7 +101,7 @@ class Offering:
                 task.cancel()
             raise
         if call.lacked_form and request.protocol_version >= STATELESS:
-            needs = {"requiredCapabilities": {"elicitation": {"form": {}}}}
+            needs: dict[str, Any] = {"requiredCapabilities": {"elicitation": {"form": {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, news.text, needs)
         return _result(news)
 

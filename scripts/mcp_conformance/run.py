@@ -42,10 +42,14 @@ NOT_OFFERED = {
         "sep-2575-server-rejects-undeclared-capability", "sep-2575-missing-capability-http-400",
     ),
     "audio or an embedded resource": ("tools-call-audio", "tools-call-embedded-resource", "tools-call-mixed-content"),
-    "a form of the suite's own design": ("elicitation-sep1034-*", "elicitation-sep1330-*", "sep-2322-elicitation-incomplete"),
+    "a form of the suite's own design": (
+        "elicitation-sep1034-*", "elicitation-sep1330-*", "sep-2322-elicitation-incomplete",
+    ),
 }  # fmt: skip
 # No revision requires these yet, but they are about tools.
-ALSO = {("server", "2026-07-28"): ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"]}
+ALSO = {
+    ("server", "2026-07-28"): ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"]
+}
 
 
 def install():
