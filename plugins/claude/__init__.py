@@ -116,7 +116,12 @@ def _has_files(ctx: Context) -> bool:
 
 
 def _in_use(ctx: Context) -> bool:
-    return _has_files(ctx) or bool(ctx.settings.hooks or ctx.agent.front_matter or SKILL_HOOKS in ctx.root.state)
+    return _has_files(ctx) or bool(ctx.settings.hooks or _agent_has_hooks(ctx) or SKILL_HOOKS in ctx.root.state)
+
+
+def _agent_has_hooks(ctx: Context) -> bool:
+    fields, parent = ctx.agent.front_matter, ctx.parent
+    return bool(fields and "hooks" in map(str.casefold, fields)) or (parent is not None and _agent_has_hooks(parent))
 
 
 def _late_handler(name: str) -> Callable[..., Any]:

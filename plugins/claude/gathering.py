@@ -10,7 +10,7 @@ from typing import Any
 from hookhost import ConfigError, Context, Finding, FrontMatter, McpServer, Placed, Shelf, place
 from hookhost.events import SkillLoaded
 
-from .declared import Declared, Hook, own_hooks
+from .declared import TOOL_EVENTS, Declared, Hook, own_hooks
 from .documents import Document
 from .fetching import Source
 from .files import HOOK_KEYS, ClaudeFile
@@ -104,7 +104,7 @@ class Setup:
 
 
 def hooks_in_force(ctx: Context) -> list[Hook]:
-    """Those of the files, of the skills that this session has used, and of the current agent."""
+    """Those of the files, of the skills that this session has used, and of the agent and those above it."""
     setup, hooks = Setup.of(ctx), []
     if setup.hooks_are_off:
         return setup.hooks
@@ -116,6 +116,11 @@ def hooks_in_force(ctx: Context) -> list[Hook]:
     hooks += [
         dataclasses.replace(each, event="SubagentStop") if each.event == "Stop" and ctx.parent else each for each in own
     ]
+    above = ctx
+    while above.parent:
+        above = above.parent
+        theirs = _of_front_matter(above.agent.front_matter, f"the agent {above.agent.name}", {}, ctx)
+        hooks += [each for each in theirs if each.event in TOOL_EVENTS]
     return [*setup.hooks, *hooks]
 
 

@@ -86,6 +86,16 @@ def test_a_subagent_fires_its_own_events_and_its_own_hooks(claude, kit):
     assert '"B."' in Path(stop["agent_transcript_path"]).read_text()
 
 
+def test_an_agents_guard_holds_for_the_agents_that_it_starts(claude, kit):
+    own = "hooks:\n  PreToolUse:\n    - {matcher: Bash, command: exit 2}\n  Stop:\n    - command: echo >> stops"
+    kit.write(".claude/agents/careful.md", f"---\nname: careful\ndescription: Careful.\n{own}\n---\nTake care.")
+    claude.load(mode="bypassPermissions")
+    result = kit.run(
+        [call("agent", prompt="Go."), call("bash", command="touch x"), "No.", "Done."], start_with="careful"
+    )
+    assert (len(result.denied), (kit.project / "stops").read_text()) == (1, "\n")
+
+
 def test_a_skills_hooks_hold_from_its_first_use(claude, kit):
     hooks = "hooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks:\n        - {command: exit 2, once: true}"
     kit.write(".claude/skills/careful/SKILL.md", f"---\ndescription: Careful.\n{hooks}\n---\nTake care.")
