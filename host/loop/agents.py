@@ -6,8 +6,9 @@ from typing import Any
 from ..concurrency import resolved
 from ..contracts.agent import Agent
 from ..contracts.entries import AgentEntry
+from ..contracts.messages import Message
 from ..contracts.model import Model
-from ..errors import ConfigError, ToolError, choices
+from ..errors import ConfigError, RunFailedError, ToolError, choices, describe
 from ..events import PostHandoff, PreHandoff
 from ..registry.settings import pair_layers
 from .assemble import restart_context, select_tools, update_prompt
@@ -116,9 +117,7 @@ async def take_over(run: RunState) -> None:
     entry, previous = run.projection.holder, run.agent
     if entry is None or entry.offered_by is None or run.projection.open_calls:
         return
-    messages = list(run.projection.messages)
-    if only := next((way.filter for way in previous.ways_on if way.name.casefold() == entry.agent.casefold()), None):
-        messages = list(await resolved(only(messages)))
+    messages = await _passed_on(run, entry.agent)
     if previous is run.first_agent or previous.model is None:
         run.usual_model = run.model_choice or run.model
     run.agent = find_agent(run, entry.agent)
@@ -131,6 +130,19 @@ async def take_over(run: RunState) -> None:
     await restart_context(run, tuple(messages), "agents", f"{previous.name} handed off to {run.agent.name}")
     await _record(run, run.agent.name)
     await run.emit(PostHandoff(previous=previous.name, agent=run.agent.name))
+
+
+async def _passed_on(run: RunState, target: str) -> list[Message]:
+    messages = list(run.projection.messages)
+    if not (only := next((way.filter for way in run.agent.ways_on if way.name.casefold() == target.casefold()), None)):
+        return messages
+    try:
+        messages = list(await resolved(only(messages)))
+        if not any(each.role == "user" for each in messages):
+            raise RunFailedError("It left no message of the user's.")
+    except Exception as error:
+        raise RunFailedError(f"The filter of the handoff to {target} failed. {describe(error)}") from error
+    return messages
 
 
 def _model_of(run: RunState) -> str | Model | None:

@@ -5,6 +5,7 @@ import weakref
 from ..concurrency import resolved
 from ..contracts.model import Model
 from ..errors import ConfigError, choices
+from ..events import Notification
 from .state import RunState
 
 MAX_ALIASES = 10
@@ -20,9 +21,19 @@ async def choose_model(run: RunState) -> Model:
     except ConfigError as error:
         if run.model_choice is None and source and choice == configured:
             raise ConfigError(f"{source.locate(('host', 'model'))}: {error}") from error
-        raise
+        if not _is_a_wish(run, choice):
+            raise
+        callers = run.parent.model_choice if run.parent else run.given_agent.model
+        model = await find_model(run, run.usual_model or callers or remembered or configured or "default")
+        await run.emit(Notification(message=f"{run.agent.name} runs on {model.name}. {error}", level="warning"))
     run.model_choice = model
     return model
+
+
+def _is_a_wish(run: RunState, choice: str | Model | None) -> bool:
+    """An agent's file from elsewhere says `sonnet`, whatever provider the user has."""
+    agent, by_name = run.agent, run.parent or run.agent is not run.given_agent
+    return bool(by_name) and agent.preset == "project" and choice is not None and choice == agent.model
 
 
 async def find_model(run: RunState, choice: str | Model) -> Model:

@@ -44,7 +44,7 @@ def register(registry: Registry) -> None:
 def _check_files(ctx: Context) -> list[Finding]:
     found = files.Definitions.of(ctx)
     faults = [Finding("fault", problem, "Runs skip it. Correct it, or remove it.") for problem in found.problems]
-    return [*faults, *(Finding("note", note) for note in found.notes)]
+    return [*faults, *(Finding("note", note) for note in (*found.warnings, *found.notes))]
 
 
 def _handoff_tools(ctx: Context) -> Iterable[Tool]:

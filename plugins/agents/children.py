@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 
 from pydantic_core import to_json
 
-from hookhost import Agent, ConfigError, Context, HookhostError, Result, Run, ToolError, ToolResult
+from hookhost import Agent, Context, HookhostError, Result, Run, ToolError, ToolResult
 from hookhost.events import SubagentStart, SubagentStop
 
 from .worktree import Worktree
@@ -71,7 +71,7 @@ class Children:
         if (start := outcome.event).agent != agent.name:
             agent = ctx.find_agent(start.agent)
 
-        as_child = await _as_child(agent, start.model, ctx)
+        as_child = _as_child(agent, start.model, ctx)
         branch = self.records[resume]["branch"] if resume else None
         tree = await Worktree.open(ctx, branch) if worktree or branch or agent.worktree else None
         run = ctx.start(as_child, start.prompt, session=resume, cwd=tree.cwd if tree else ctx.cwd)
@@ -169,20 +169,18 @@ def _answer(name: str, result: Result) -> str:
     return f"{name} {ending}" + (f"\nIts last words: {text}" if text else "")
 
 
-async def _as_child(agent: Agent, model: str | None, ctx: Context) -> Agent:
+def _as_child(agent: Agent, model: str | None, ctx: Context) -> Agent:
     """For a child, all tools means those of its parent. Only the parent asks the user questions."""
-    chosen = model or agent.model
-    if isinstance(chosen, str) and model is None and agent.preset == "project":
-        try:
-            await ctx.find_model(chosen)
-        except ConfigError as error:  # files from elsewhere say `sonnet`, whatever provider the user has
-            ctx.notify(f"{agent.name} runs on its parent's model. {error}", warning=True)
-            chosen = None
     tools = [*(ctx.agent.tools if "*" in agent.tools else ()), *(each for each in agent.tools if each != "*")]
     subagents = ctx.agent.subagents if agent.subagents is None and "*" in agent.tools else agent.subagents
     hidden = [*agent.disallowed_tools, "ask_user_question"]
     given = ctx.mcp_servers if ctx.agent is ctx.given_agent and not ctx.parent else ()
     servers = [*([*given, *ctx.agent.mcp_servers] if "*" in agent.tools else ()), *agent.mcp_servers]
     return dataclasses.replace(
-        agent, model=chosen, tools=tools, disallowed_tools=hidden, subagents=subagents, mcp_servers=servers
+        agent,
+        model=model or agent.model,
+        tools=tools,
+        disallowed_tools=hidden,
+        subagents=subagents,
+        mcp_servers=servers,
     )

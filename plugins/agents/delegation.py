@@ -1,8 +1,9 @@
 """The tools with which a model starts subagents, and follows them up."""
 
+import dataclasses
 from typing import Literal
 
-from hookhost import Context, ToolError, ToolResult, did_you_mean
+from hookhost import ConfigError, Context, ToolError, ToolResult, did_you_mean
 
 from .children import Children
 from .roster import GENERAL, offered
@@ -15,6 +16,7 @@ async def agent(
     description: str = "",
     run_in_background: bool = False,
     isolation: Literal["worktree"] | None = None,
+    model: Literal["sonnet", "opus", "haiku", "fable"] | None = None,
 ) -> ToolResult:
     """Give a task to a subagent, which sees only the prompt and returns only its answer. Calls run side by side.
 
@@ -25,6 +27,8 @@ async def agent(
         hint = did_you_mean(subagent_type, known) or f" Choose from: {', '.join(known)}."
         raise ToolError(f"No agent is named {subagent_type}.{hint}")
     chosen = known[subagent_type]
+    if model and await _has_parents_provider(model, ctx):
+        chosen = dataclasses.replace(chosen, model=model)
     background, worktree = run_in_background or chosen.background, bool(isolation)
     return await Children.of(ctx).delegate(chosen, prompt, ctx, background=background, worktree=worktree, named=True)
 
@@ -43,3 +47,11 @@ async def agent_control(
     if action == "cancel" and (child := children.by_id.get(agent_id)):
         child.run.abort()
     return await children.collect(agent_id)
+
+
+async def _has_parents_provider(model: str, ctx: Context) -> bool:
+    """Claude's commands ask for "a haiku agent". That must not send the work to a provider that nobody chose."""
+    try:
+        return (await ctx.find_model(model)).name.partition("/")[0] == ctx.model.name.partition("/")[0]
+    except ConfigError:
+        return False

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,16 +22,21 @@ from hookhost import (
 )
 
 NOT_HONOURED = ("memory", "initialPrompt")
+RESTRICTIONS = ("tools", "disallowedTools", "permissionMode", "maxTurns", "isolation", "hooks")
 
 
 class Definitions:
-    """`notes` says what is ignored in a file that loads, and `problems` why a file does not."""
+    """`notes` says what is ignored in a file that loads, and `problems` why a file does not.
+
+    `warnings` are about what seems meant to restrict an agent, and does not.
+    """
 
     def __init__(self, ctx: Context) -> None:
         self.agents: dict[str, Agent] = {}
         self.paths: dict[str, Path] = {}
         self.notes: list[str] = []
         self.problems: list[str] = []
+        self.warnings: list[str] = []
         self._ctx, self._tools = ctx, ctx.tool_names
         # A project's agent beats the user's, as in Claude Code.
         for source in sorted(ctx.shelves("agents"), key=lambda each: each.origin != "project"):
@@ -44,9 +49,11 @@ class Definitions:
     def of(cls, ctx: Context) -> "Definitions":
         if "definitions" not in ctx.shared_cache:
             found = ctx.shared_cache["definitions"] = cls(ctx)
-            for problem in set(found.problems) - ctx.lasting.setdefault("warned", set()):
-                ctx.lasting["warned"].add(problem)
-                ctx.notify(f"{problem} It was skipped.", warning=True)
+            warned = ctx.lasting.setdefault("warned", set())
+            for warning in (*(f"{each} It was skipped." for each in found.problems), *found.warnings):
+                if warning not in warned:
+                    warned.add(warning)
+                    ctx.notify(warning, warning=True)
         return cast(Definitions, ctx.shared_cache["definitions"])
 
     def _read(self, path: Path, relative: str, content: bytes, shelf: Shelf) -> None:
@@ -80,6 +87,7 @@ class Definitions:
         ]
         self.notes += [f"{place(path)}: {key} is ignored." for key in ignored]
         self.notes += [f"{place(path)}: {each}" for each in ([] if plugin else hook_problems(header, self._ctx))]
+        self.warnings += [f"{place(path)}: {each}" for each in self._idle_restrictions(header)]
         return Agent(
             name=":".join([plugin, *Path(relative).parent.parts, name]) if plugin else name,
             description=description,
@@ -97,6 +105,16 @@ class Definitions:
             disallowed_tools=[each for entry in header.items("disallowedTools") for each in self._meant(entry)],
             **self._tool_fields(header, path),
         )
+
+    def _idle_restrictions(self, header: FrontMatter) -> Iterator[str]:
+        for key in header.fields:
+            plain = re.sub("[-_]", "", key.casefold())
+            meant = "tools" if plain == "allowedtools" else _slip_for(plain, RESTRICTIONS)
+            if meant and meant not in header:
+                yield f"{key} restricts nothing. Did you mean {meant}?"
+        for entry in header.items("disallowedTools"):
+            if not fnmatch.filter(self._tools, self._meant(entry)[0]) and (meant := _slip_for(entry, self._tools)):
+                yield f"disallowedTools: {entry} restricts nothing. Did you mean {meant}?"
 
     def _tool_fields(self, header: FrontMatter, path: Path) -> dict[str, Any]:
         entries = header.items("tools")
@@ -127,6 +145,12 @@ class Definitions:
         return [each for each in self._tools if each.casefold().replace("_", "") == plain] or [name]
 
 
+def _slip_for(word: str, names: Iterable[str]) -> str | None:
+    """Files have many keys and tools that are not ours, so only a near miss counts."""
+    alike = [name for name in names if abs(len(name) - len(word)) < 2 and name[0].casefold() == word[:1].casefold()]
+    return next((name for name in alike if len(set(name.casefold()) ^ set(word.casefold())) < 2), None)
+
+
 def _mcp_servers(given: Any, path: Path) -> list[McpServer | str]:
     """Each item names a server that is declared elsewhere, or maps names to entries as in .mcp.json."""
     servers: list[McpServer | str] = []
@@ -150,6 +174,6 @@ def listing(ctx: Context) -> str:
             yield f"{name}  ({place(found.paths[name]) if found.agents.get(name) is agent else 'from a plugin'})"
             yield f"    {one_line(agent.description, 110)}"
             yield f"    tools: {'all' if tools == '*' else tools or 'none'}"
-        yield from (f"note: {note}" for note in found.notes)
+        yield from (f"note: {note}" for note in (*found.warnings, *found.notes))
 
     return "\n".join(lines())

@@ -1,6 +1,6 @@
 import pytest
 
-from hookhost import Agent, Host
+from hookhost import Agent, Host, hookimpl
 from hookhost.events import Notification
 from hookhost.testing import FakeModel, call
 from support import of_type, results_of, write_files
@@ -69,6 +69,45 @@ async def test_a_bad_file_is_named_and_the_rest_load(home, old, new, why):
         await host.run(CODING, "Go.", model=model)
     (warning,) = of_type(events, Notification)
     assert "bad.md" in warning.message and why in warning.message and "- good:" in model.calls[0].system
+
+
+@pytest.mark.parametrize("how", ["start_with", "handoff", "subagent"])
+async def test_a_files_model_that_is_not_here_gives_way_to_the_users(home, server, monkeypatch, how):
+    monkeypatch.delenv("ANTHROPIC_API_KEY"), monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    write_files(home, {"agents/r.md": REVIEWER.replace("skills: style", "")})
+    ways = {
+        "handoff": ("transfer_to_reviewer", {}),
+        "subagent": ("agent", {"prompt": "Go.", "subagent_type": "reviewer"}),
+    }
+    server.reply(*([Call(*ways[how])] if how in ways else []), "Fine.", "Done.")
+    async with Host(home=home, settings={"model": "openai/local"}, listener=(events := []).append) as host:
+        options = {} if how in ways else {"start_with": "reviewer"}
+        await host.run(Agent(tools=["*"], handoffs=["reviewer"]), "Go.", **options)
+    assert [each.body["model"] for each in server.requests if "You review." in each] == ["local"]
+    assert "reviewer runs on openai/local" in str(events)
+
+
+async def test_a_plugins_agent_is_offered_and_beats_a_files(home):
+    @hookimpl
+    def register(registry):
+        registry.agent(Agent(name="reviewer", instructions="From the plugin."))
+
+    write_files(home, {"agents/r.md": REVIEWER})
+    model = FakeModel([call("agent", prompt="Look.", subagent_type="reviewer"), "Fine.", "Done."])
+    async with Host(home=home, extra_plugins=[register]) as host:
+        await host.run(CODING, "Go.", model=model)
+    assert model.calls[1].system == "From the plugin."
+
+
+@pytest.mark.parametrize(
+    "field", ["allowed-tools: Read", "tool: Read", "disalowedTools: Write", "disallowedTools: Wrte"]
+)
+async def test_a_restriction_that_has_no_effect_is_warned_of(home, field):
+    write_files(home, {"agents/r.md": f"---\nname: r\ndescription: R.\ncolor: red\ntags: a\n{field}\n---\nReview."})
+    async with Host(home=home, listener=(events := []).append) as host:
+        await host.run(CODING, "Go.", model=FakeModel(["Hi."]))
+    (warning,) = of_type(events, Notification)
+    assert "r.md" in warning.message and "restricts nothing" in warning.message
 
 
 def test_run_agent_needs_trust_and_the_session_stays_with_it(cli, project, server):

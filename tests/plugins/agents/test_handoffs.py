@@ -89,6 +89,14 @@ async def test_a_filter_holds_even_if_the_handoff_is_completed_by_a_later_run(tm
     assert [each.text for each in model.calls[1].messages] == ["Hi."]
 
 
+@pytest.mark.parametrize("wrong", [lambda _: 1 / 0, lambda _: None, lambda _: ["Hi."], lambda messages: messages[-1:]])
+async def test_a_filter_that_fails_or_leaves_no_prompt_is_named(wrong):
+    model = FakeModel([call("transfer_to_billing")])
+    async with Host() as host:
+        with pytest.raises(RunFailedError, match="The filter of the handoff to Billing"):
+            await host.run(team(model, filter=wrong), "Hi.")
+
+
 async def test_a_refused_or_second_handoff_is_a_result_and_the_agent_goes_on():
     model = FakeModel([call("transfer_to_a"), [call("transfer_to_b"), call("transfer_to_c")], "Done."])
     agent = Agent(model=model, handoffs=[Agent(name=name) for name in "abc"])

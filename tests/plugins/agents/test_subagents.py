@@ -20,6 +20,7 @@ from hookhost.events import (
 )
 from hookhost.testing import FakeModel, call
 from support import of_type, results_of, until, write_files
+from support.streams import Call
 
 
 def write(path="a"):
@@ -107,6 +108,42 @@ async def test_a_child_can_only_narrow_what_its_parent_may_do(project, options, 
     helper = child(write(), "Tried.", **{"tools": ["write"], **own})
     result = await lead(helper, task(), agent=agent, **options)
     assert (project / "a").exists() == written and results_of(result)[0].text.startswith("Tried.")
+
+
+async def test_a_handoff_does_not_free_a_background_child_from_its_parents_guardrails(project):
+    async def slowly(request):
+        await asyncio.sleep(0.05)
+        return write()
+
+    guard = Guardrail("tool_input", lambda _: Reject("No."), tools=["write"])
+    agent = {"guardrails": [guard], "handoffs": [Agent(name="next")]}
+    replies = [task(run_in_background=True), call("transfer_to_next")], "Taken over."
+    result = await lead(child(slowly, "Tried.", tools=["write"]), *replies, agent=agent, mode="acceptEdits")
+    assert not (project / "a").exists()
+    assert result.agent.name == "next" and "Tried." in result.messages[-2].text
+
+
+async def test_a_call_can_choose_a_model_but_only_of_the_parents_provider(server):
+    delegate = Call("agent", {"prompt": "Go.", "model": "haiku"})
+    server.reply(*[delegate, "Child.", "Done."] * 2)
+    async with Host() as host:
+        for model in ("sonnet", "openai/local"):
+            await host.run(Agent(model=model, tools=["agent"]), "Go.")
+    assert "haiku" in server.requests[1].body["model"] and server.requests[4].body["model"] == "local"
+
+
+async def test_a_supervisor_can_choose_another_agent_and_model(server):
+    server.reply("From the other.")
+    swap = SubagentStart.on(lambda: Rewrite(agent="Explore", model="openai/small"), role="rewriter")
+    (result,) = results_of(await lead(child(), task(), plugins=[swap]))
+    assert result.details["agent"] == "Explore" and server.requests[0].body["model"] == "small"
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="it needs bubblewrap")
+async def test_a_child_is_in_its_parents_sandbox(project, home):
+    helper = child(call("bash", command=f"touch inside {project.parent}/outside"), "Tried.", tools=["bash"])
+    await lead(helper, task(), host={"home": home, "project": project}, mode="bypassPermissions", sandbox=True)
+    assert ((project / "inside").exists(), (project.parent / "outside").exists()) == (True, False)
 
 
 async def test_a_childs_request_for_approval_reaches_the_handle_with_its_name(project):
