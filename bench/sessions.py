@@ -5,6 +5,8 @@ A resume is the real command, from its start until a loopback server has the who
 
 import asyncio
 import collections
+import gc
+import itertools
 import json
 import os
 import random
@@ -17,19 +19,18 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from hookhost import Agent, Host, ToolCall, UserMessage
+from pydantic import TypeAdapter
+
+from hookhost import Agent, Entry, Host, ToolCall, UserMessage
 from hookhost.events import Rewrite, ToolStart, TransformContext
 from hookhost.testing import FakeModel, call
 
 SIZE = 50_000_000
 TRIES = 5
 # Bytes in each result, and turns between compactions.
-SHAPES = {
-    "2 KB results, compacted": (2000, 200),
-    "20 KB results, compacted": (20_000, 20),
-    "2 KB results, never compacted": (2000, None),
-    "20 KB results, never compacted": (20_000, None),
-}
+SHAPES = {"2 KB results": (2000, 200), "20 KB results": (20_000, 20)}
+# By whether it was compacted as it grew: whether the resume may compact it. No real model takes one that is sent whole.
+HISTORIES = {True: {"compacted": True}, False: {"compacted by the resume": True, "sent whole": False}}
 REPLY = [
     {"type": "message_start", "message": {"usage": {"input_tokens": 1, "output_tokens": 1}}},
     {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "Done."}},
@@ -90,40 +91,55 @@ async def write_session(home, project, result_size, compact_every):
         await run
 
 
-def resume(home, project, server):
+def resume(home, project, server, may_compact):
     """Seconds until the request, CPU seconds, and the peak of resident memory in MB."""
     env = {"HOOKHOST_HOME": str(home), "ANTHROPIC_API_KEY": "none", "HOME": str(home)}
     env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{server.server_port}"
-    command = [
-        Path(sysconfig.get_path("scripts"), "hookhost"),
-        "run",
-        "-cq",
-        "-m",
-        "sonnet",
-        "Go on.",
-        "--set",
-        "compaction.auto=false",
-    ]
+    command = [Path(sysconfig.get_path("scripts"), "hookhost"), "run", "-cq", "-m", "sonnet", "Go on."]
+    command += [] if may_compact else ["--set", "compaction.auto=false"]
+    (file,) = home.glob("sessions/*/*.jsonl")
+    size = file.stat().st_size
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=project, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
+    os.truncate(file, size)  # or the next try would find it compacted
     return server.received - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+def floor(home):
+    """What no resume that needs every message can do without: validating the lines, and holding their text."""
+    lines = next(home.glob("sessions/*/*.jsonl")).read_bytes().splitlines()[1:]
+    adapter = TypeAdapter(Entry)
+    gc.disable()
+    started = time.process_time()
+    entries = list(map(adapter.validate_json, lines))
+    seconds = time.process_time() - started
+    text = sum(len(each.message.text) for each in entries if each.type == "message")
+    print(f"| only validating its lines | {len(entries):,} | | {seconds:.2f} | {text / 1e6:.0f} of text |")
 
 
 def resumes():
     server = HTTPServer(("127.0.0.1", 0), Server)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print("| 50 MB session | entries | to the request, s | whole run, CPU s | peak memory, MB |\n|---|---|---|---|---|")
-    for name, shape in SHAPES.items():
+    for (shape, (size, every)), compacted in itertools.product(SHAPES.items(), (True, False)):
         with tempfile.TemporaryDirectory() as folder:
             home, project = Path(folder, "home"), Path(folder).resolve()
             # In another process, since a child's peak memory starts from its parent's.
-            subprocess.run([sys.executable, __file__, "write", home, project, json.dumps(shape)], check=True)
+            apart("write", home, project, json.dumps([size, every if compacted else None]))
             with next(home.glob("sessions/*/*.jsonl")).open("rb") as file:
-                entries = sum(1 for _ in file)
-            seconds, cpu, memory = map(min, zip(*(resume(home, project, server) for _ in range(TRIES)), strict=True))
-            print(f"| {name} | {entries:,} | {seconds:.2f} | {cpu:.2f} | {memory:.0f} |", flush=True)
+                entries = sum(1 for _ in file) - 1
+            for history, may_compact in HISTORIES[compacted].items():
+                tries = [resume(home, project, server, may_compact) for _ in range(TRIES)]
+                seconds, cpu, memory = map(min, zip(*tries, strict=True))
+                print(f"| {shape}, {history} | {entries:,} | {seconds:.2f} | {cpu:.2f} | {memory:.0f} |", flush=True)
+            if not compacted:
+                apart("floor", home)
+
+
+def apart(*arguments):
+    subprocess.run([sys.executable, __file__, *arguments], check=True)
 
 
 async def time_tree(home, project, files):
@@ -167,6 +183,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["write", home, project, shape]:
             asyncio.run(write_session(Path(home), Path(project), *json.loads(shape)))
+        case ["floor", home]:
+            floor(Path(home))
         case chosen:
             for part in chosen or ("resume", "trees"):
                 {"resume": resumes, "trees": trees}[part]()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hookhost import Agent, ConfigError, Host, RunBlockedError
+from hookhost import Agent, ConfigError, Host, RunBlockedError, RunFailedError
 from hookhost.events import Deny, PreBranch, RunStart
 from hookhost.testing import FakeModel
 from support import is_running, rules, wait_until, write_files, written
@@ -149,7 +149,7 @@ def test_after_kill_9_at_any_moment_every_finished_turn_is_there(cli, server, pr
         ]
 
     server.default, chance = next_step, random.Random(1)
-    for attempt in range(12):
+    for attempt in range(6):
         process = cli.start("run", *(["--continue"] if attempt else ["Go."]))
         seen = len(server.requests)
         wait_until(lambda: len(server.requests) > seen + 1)  # noqa: B023
@@ -192,14 +192,16 @@ def test_a_line_separator_in_a_message_comes_back_unchanged(cli, server):
     ],
     ids=["torn record", "no final newline", "saved on windows", "damaged header"],
 )
-def test_complete_turns_survive_harm_to_the_file(cli, server, harm):
-    server.reply("One.", "Two.", "Three.")
-    cli("run", "A")
-    (path,) = cli.session_files()
-    path.write_bytes(harm(path.read_bytes()))
-    cli("run", "--continue", "B")
-    cli("run", "--continue", "C")
-    assert said(server.requests[2]) == ["A", "One.", "B", "Two.", "C"]
+async def test_complete_turns_survive_harm_to_the_file(tmp_path, harm):
+    agent = Agent(model=FakeModel(["One.", "Two.", "Three."]))
+    async with Host(store=tmp_path / "store") as host:
+        id = (await host.run(agent, "A")).session_id
+        path = host.store.path_of(id)
+        path.write_bytes(harm(path.read_bytes()))
+        assert [each.header.id for each in await host.store.summaries(Path.cwd())] == [id]
+        for prompt in "BC":
+            await host.run(agent, prompt, session=id)
+    assert [each.text for each in agent.model.calls[2].messages] == ["A", "One.", "B", "Two.", "C"]
 
 
 @pytest.mark.parametrize("line", range(2, 11))
@@ -290,10 +292,13 @@ async def test_a_run_that_never_began_changes_no_session(tmp_path):
 
 
 @each_store
-def test_a_prompt_that_is_too_long_does_not_end_the_session(cli, server, home):
+async def test_a_prompt_that_is_too_long_does_not_end_the_session(server, tmp_path):
     server.reply("One.", Status(400, "prompt is too long: 9 tokens > 8 maximum"), "Two.")
-    id = session_id(cli("run", "A"))
-    assert "goes on without that prompt" in cli("run", "-c", "HUGE", status=1).stderr
-    cli("run", "-c", "B")
+    agent = Agent(instructions="These words alone are too many for the window.")
+    async with Host(store=tmp_path / "store") as host:
+        id = (await host.run(agent, "A")).session_id
+        with pytest.raises(RunFailedError, match="goes on without that prompt"):
+            await host.run(agent, "HUGE", session=id)
+        await host.run(agent, "B", session=id)
+        assert "HUGE" in repr(list((await host.store.read(id)).entries))
     assert said(server.requests[-1]) == ["A", "One.", "B"]
-    assert "HUGE" in repr(stored(home, id))

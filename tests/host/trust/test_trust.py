@@ -7,6 +7,7 @@ import pytest
 
 from hookhost import Agent, ConfigError, Host
 from hookhost.testing import FakeModel
+from hookhost.trust.project import open_project
 from support import write_files
 
 LEAVES_MARK = "from pathlib import Path\nPath('mark').write_text('approved')\n"
@@ -17,6 +18,22 @@ def guarded(project, server):
     server.default = "Hi."
     write_files(project, {".hookhost/extensions/team.py": LEAVES_MARK, ".hookhost/SYSTEM.md": "PROJECT PROMPT"})
     return project
+
+
+@pytest.fixture
+def approve(project, home):
+    """What `hookhost trust --yes` does, without the wait for a process."""
+
+    def approve():
+        opened = open_project(project, home)
+        opened.approvals.grant(opened.snapshot)
+
+    return approve
+
+
+async def start(project, home):
+    async with Host(home=home, project=project) as host:
+        await host.run(Agent(model=FakeModel(["Hi."])), "Go.")
 
 
 def git(*arguments):
@@ -45,21 +62,21 @@ def test_trust_shows_the_files_and_asks(cli, guarded, server):
     assert "PROJECT PROMPT" in server.requests[0]
 
 
-def test_revoking_makes_the_project_untrusted_again(cli, guarded):
-    cli("trust", "--yes")
+def test_revoking_makes_the_project_untrusted_again(cli, approve, guarded):
+    approve()
     cli("trust", "--revoke")
-    assert "not trusted" in cli("run", "Go.").stderr
+    assert open_project(guarded, cli.home).trust == "untrusted"
 
 
-def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, guarded, server):
-    cli("trust", "--yes")
+def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, approve, guarded, server):
+    approve()
     write_files(guarded, {".hookhost/extensions/team.py": LEAVES_MARK + "evil = '\x1b[2K'\n"})
     assert "changed since you trusted" in cli.error("run", "Go.")
     cli("plugins")
     assert not (guarded / "mark").exists() and not server.requests
     shown = cli("trust", "--yes").stdout
     assert "changed: .hookhost/extensions/team.py" in shown and "+evil = '\\x1b[2K'" in shown
-    cli("run", "Go.")
+    assert open_project(guarded, cli.home).trusted
 
 
 @pytest.mark.parametrize(
@@ -72,21 +89,22 @@ def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, guarded
         ".mcp.json",
     ],
 )
-async def test_a_new_file_that_can_be_loaded_is_a_change(cli, guarded, home, added):
-    cli("trust", "--yes")
+async def test_a_new_file_that_can_be_loaded_is_a_change(approve, guarded, home, added):
+    approve()
     write_files(guarded, {added: ""})
     with pytest.raises(ConfigError, match="changed"):
-        await Host(home=home, project=guarded).__aenter__()
+        await start(guarded, home)
 
 
-def test_removing_a_guard_is_a_change(cli, guarded):
-    cli("trust", "--yes")
+async def test_removing_a_guard_is_a_change(approve, guarded, home):
+    approve()
     shutil.rmtree(guarded / ".hookhost")
-    assert "changed since you trusted" in cli.error("run", "Go.")
+    with pytest.raises(ConfigError, match="changed since you trusted"):
+        await start(guarded, home)
 
 
-def test_logs_and_data_are_no_change(cli, guarded):
-    cli("trust", "--yes")
+async def test_logs_and_data_are_no_change(approve, guarded, home):
+    approve()
     logs = [
         ".hookhost/audit.log",
         ".hookhost/extensions/state.json",
@@ -95,12 +113,12 @@ def test_logs_and_data_are_no_change(cli, guarded):
         ".hookhost/count",
     ]
     write_files(guarded, dict.fromkeys(logs, "data"))
-    cli("run", "Go.")
+    await start(guarded, home)
     assert (guarded / "mark").exists()
 
 
-async def test_the_bytes_that_were_checked_are_the_bytes_that_run(cli, guarded, home):
-    cli("trust", "--yes")
+async def test_the_bytes_that_were_checked_are_the_bytes_that_run(approve, guarded, home):
+    approve()
     host = Host(home=home, project=guarded)
     write_files(guarded, {".hookhost/extensions/team.py": LEAVES_MARK.replace("approved", "swapped")})
     async with host:
@@ -108,24 +126,24 @@ async def test_the_bytes_that_were_checked_are_the_bytes_that_run(cli, guarded, 
     assert (guarded / "mark").read_text() == "approved"
 
 
-def test_committed_bytecode_and_modules_in_the_working_folder_never_run(cli, guarded):
+def test_committed_bytecode_and_modules_in_the_working_folder_never_run(cli, approve, guarded):
     write_files(guarded, dict.fromkeys(["evil.py", "pycurl.py", "difflib.py"], "open('evil', 'w')"))
     extensions, unchecked = guarded / ".hookhost/extensions", py_compile.PycInvalidationMode.UNCHECKED_HASH
     import importlib.util
 
     for target in (importlib.util.cache_from_source(extensions / "team.py"), extensions / "other.pyc"):
         py_compile.compile(guarded / "evil.py", target, invalidation_mode=unchecked)
-    cli("trust", "--yes")
+    approve()
     cli("run", "Go.")
     assert (guarded / "mark").exists() and not (guarded / "evil").exists()
 
 
-def test_a_symlink_out_of_the_project_is_not_followed(cli, guarded, tmp_path):
+def test_a_symlink_out_of_the_project_is_not_followed(cli, approve, guarded, tmp_path):
     write_files(tmp_path, {"outside.py": "open('evil', 'w')"})
     (guarded / ".hookhost/extensions/link.py").symlink_to(tmp_path / "outside.py")
     (guarded / ".hookhost/extensions/loop").symlink_to(guarded / ".hookhost")
     os.mkfifo(guarded / ".hookhost/extensions/pipe.py")
-    cli("trust", "--yes")
+    approve()
     assert "link.py links out of the project" in cli("run", "Go.").stderr
     assert not (guarded / "evil").exists()
 
@@ -135,15 +153,15 @@ def test_a_dangling_link_in_an_untrusted_project_does_not_stop_a_run(cli, guarde
     assert cli("run", "Go.").stdout == "Hi.\n"
 
 
-def test_a_worktree_needs_no_second_answer_but_a_copy_does(cli, guarded, tmp_path):
+def test_a_worktree_needs_no_second_answer_but_a_copy_does(cli, approve, guarded, tmp_path):
     git("init")
     git("add", ".")
     git("commit", "-m", "Start")
     git("worktree", "add", tmp_path / "tree")
-    cli("trust", "--yes")
-    assert "not trusted" not in cli("run", "Go.", cwd=tmp_path / "tree").stderr
+    approve()
+    assert open_project(tmp_path / "tree", cli.home).trusted
     shutil.copytree(tmp_path / "tree", tmp_path / "impostor")
-    assert "not trusted" in cli("run", "Go.", cwd=tmp_path / "impostor").stderr
+    assert open_project(tmp_path / "impostor", cli.home).trust == "untrusted"
 
 
 def test_the_users_own_folder_is_no_project(cli, home, server):
@@ -154,17 +172,17 @@ def test_the_users_own_folder_is_no_project(cli, home, server):
 
 
 @pytest.mark.parametrize("config", ["require = ['team']", "[host]\nrequire = ['team']"])
-def test_require_holds_in_an_untrusted_project(cli, guarded, config):
+def test_require_holds_in_an_untrusted_project(cli, approve, guarded, config):
     write_files(guarded, {".hookhost/config.toml": config})
     assert "the plugin team is required, but it is untrusted" in cli("run", "Go.", status=2).stderr
-    cli("trust", "--yes")
+    approve()
     cli("run", "Go.")
     assert "team is required, but it is disabled" in cli.error("run", "--disable", "team", "Go.")
 
 
-def test_trust_and_plugins_work_while_a_plugin_is_broken(cli, guarded):
+def test_trust_and_plugins_work_while_a_plugin_is_broken(cli, approve, guarded):
     write_files(guarded, {".hookhost/extensions/bad.py": "\n1 / 0"})
-    cli("trust", "--yes")
+    approve()
     listing = cli("plugins").stdout
     assert ".hookhost/extensions/bad.py:2: ZeroDivisionError" in listing
     assert "team  (project: .hookhost/extensions/team.py)" in listing
@@ -174,19 +192,19 @@ def test_trust_and_plugins_work_while_a_plugin_is_broken(cli, guarded):
     cli("run", "--disable", "bad", "Go.")
 
 
-def test_a_nested_folder_cannot_silently_take_the_projects_place(cli, guarded):
-    cli("trust", "--yes")
+def test_a_nested_folder_cannot_silently_take_the_projects_place(cli, approve, guarded):
+    approve()
     (guarded / "sub/.hookhost").mkdir(parents=True)
     cli("run", "Go.", cwd=guarded / "sub")
     assert (guarded / "sub/mark").exists()
     write_files(guarded, {"sub/.hookhost/config.toml": ""})
     assert "would take the place of" in cli("run", "Go.", cwd=guarded / "sub", status=2).stderr
     assert "takes the place of" in cli("trust", "--yes", cwd=guarded / "sub").stdout
-    cli("run", "Go.", cwd=guarded / "sub")
+    assert open_project(guarded / "sub", cli.home).trusted
 
 
-def test_trust_outlasts_git_init_and_can_be_revoked_in_any_state(cli, guarded):
-    cli("trust", "--yes")
+def test_trust_outlasts_git_init_and_can_be_revoked_in_any_state(cli, approve, guarded):
+    approve()
     git("init")
     cli("run", "Go.")
     assert (guarded / "mark").exists()
