@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 from .catalogue import Facts
 from .failures import classify
 from .settings import Settings
-from .wire import DONE, NO_TEXT, Delta, Json, request_body, safe_name, tool_call
+from .wire import DONE, NO_TEXT, Body, Delta, Json, safe_name, tool_call
 
 MAX_CALL_ID = 40
 STOP_REASONS: dict[str, StopReason] = {"tool_calls": "tool_use", "length": "length", "content_filter": "refusal"}
@@ -36,27 +36,13 @@ REASONING_LISTS = ("thinking_blocks", "reasoning_items", "reasoning_details")
 CALL_SIGNATURES = ("extra_content", "provider_specific_fields")
 
 
-@dataclass
-class Encoded:
-    """A conversation's messages as JSON. It lives in the request's cache, so that each is encoded once."""
-
-    parts: list[bytes] = field(default_factory=list)
-    count: int = 0
-
-
 class ChatCodec(NamedTuple):
     name: str
     facts: Facts
     settings: Settings
 
     def encode(self, request: ModelRequest) -> tuple[bytes, dict[str, str]]:
-        encoded: Encoded = request.cache.setdefault(self.name, Encoded())
-        if request.system and not encoded.parts:
-            encoded.parts.append(to_json({"role": "system", "content": request.system}))
-        for role, run in itertools.groupby(request.messages[encoded.count :], lambda each: each.role):
-            for group in [list(run)] if role == "tool" else [[each] for each in run]:
-                encoded.parts += map(to_json, self._encode_group(group))
-        encoded.count = len(request.messages)
+        body: Body = request.cache.setdefault(self.name, Body())
         prefix, _, model = self.name.partition("/")
         fields: Json = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
         if self.settings.max_tokens:
@@ -75,7 +61,14 @@ class ChatCodec(NamedTuple):
                 }
                 for each in tools
             ]
-        return request_body(fields, encoded.parts), {}
+        return body.write(fields, len(request.messages), self._from(body.count, request)), {}
+
+    def _from(self, start: int, request: ModelRequest) -> Iterator[Json]:
+        if request.system and not start:
+            yield {"role": "system", "content": request.system}
+        for role, run in itertools.groupby(request.messages[start:], lambda each: each.role):
+            for group in [list(run)] if role == "tool" else [[each] for each in run]:
+                yield from self._encode_group(group)
 
     def decoder(self) -> "ChatDecoder":
         return ChatDecoder()

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from pydantic_core import to_json
-
 from hookhost import (
     AssistantMessage,
     Effort,
@@ -24,7 +22,7 @@ from .failures import classify
 from .hosted import unanswered
 from .messages_encoder import Conversation, definition
 from .settings import Settings
-from .wire import Delta, Json, request_body, tool_call
+from .wire import Delta, Json, tool_call
 
 API_VERSION = "2026-10-21"
 INLINE_TOOLS = "inline-tools-2026-09-15"
@@ -56,7 +54,8 @@ class MessagesCodec(NamedTuple):
     def encode(self, request: ModelRequest, *, warming: bool = False) -> tuple[bytes, dict[str, str]]:
         if (conversation := request.cache.get(self.name)) is None:
             conversation = request.cache[self.name] = Conversation(self.name, self.takes_added_tools)
-        latest, inline = conversation.latest_exchange(request.messages), conversation.takes_added_tools == "any"
+        count, over, latest = conversation.new_in(request.messages)
+        inline = conversation.takes_added_tools == "any"
         fields = {"model": self.name.partition("/")[2], "stream": True, **self._effort_fields(request.effort)}
         if warming:
             fields |= {"stream": False, "max_tokens": 0}
@@ -70,7 +69,7 @@ class MessagesCodec(NamedTuple):
         if latest and latest[-1]["role"] != "assistant":
             latest[-1]["content"] = self._marked(latest[-1]["content"])
         headers = {"anthropic-beta": INLINE_TOOLS} if inline and conversation.added else {}
-        return request_body(fields, [*conversation.parts, *map(to_json, latest)]), headers
+        return conversation.body.write(fields, count, over, latest), headers
 
     def can_warm(self, request: ModelRequest) -> bool:
         return self.settings.cache != "off" and not (self.facts.thinking == "budget" and request.effort)

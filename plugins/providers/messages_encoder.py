@@ -1,11 +1,9 @@
 """A conversation in Anthropic's Messages format, one exchange at a time: a reply, and all up to the next one."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
-
-from pydantic_core import to_json
 
 from hookhost import (
     AssistantMessage,
@@ -17,11 +15,10 @@ from hookhost import (
     ToolCall,
     ToolMessage,
     ToolSpec,
-    UserMessage,
 )
 
 from .hosted import HOSTED_TOOLS, unanswered
-from .wire import NO_TEXT, Json, safe_name
+from .wire import NO_TEXT, Body, Json, safe_name
 
 
 def definition(tool: ToolSpec) -> Json:
@@ -32,31 +29,32 @@ def definition(tool: ToolSpec) -> Json:
 
 @dataclass
 class Conversation:
-    """It lives in the request's cache. `parts` are the exchanges that are over, which are encoded once."""
+    """It lives in the request's cache. The exchanges that are over are encoded once."""
 
     model: str
     takes_added_tools: Literal["any", "found"] | None
-    parts: list[bytes] = field(default_factory=list)
+    body: Body = field(default_factory=Body)
     added: dict[str, ToolSpec] = field(default_factory=dict)
-    _count: int = 0
 
-    def latest_exchange(self, messages: Sequence[Message]) -> list[Json]:
-        """Bring `parts` up to date, and return what follows them."""
-        replies = (at for at in range(self._count + 1, len(messages)) if messages[at].role == "assistant")
-        for start, end in itertools.pairwise([self._count, *replies]):
-            self.parts += map(to_json, self._exchange(messages[start:end]))
-            self._count = end
-        return self._exchange(messages[self._count :])
+    def new_in(self, messages: Sequence[Message]) -> tuple[int, Iterator[Json], list[Json]]:
+        """Where the latest exchange starts, those before it that `body` lacks, and the latest itself."""
+        starts = [self.body.count]
+        for at, message in enumerate(messages[starts[0] :], starts[0]):
+            if message.role == "user":
+                self.added |= {tool.name: tool for tool in message.added_tools}
+            elif message.role == "assistant" and at > starts[0]:
+                starts.append(at)
+        over = (each for start, end in itertools.pairwise(starts) for each in self._exchange(messages[start:end]))
+        return starts[-1], over, self._exchange(messages[starts[-1] :])
 
     def _exchange(self, messages: Sequence[Message]) -> list[Json]:
-        prompts = [each for each in messages if isinstance(each, UserMessage)]
+        prompts = [each for each in messages if each.role == "user"]
         added = {tool.name: tool for each in prompts for tool in each.added_tools}
-        self.added |= added
         encoded: list[Json] = []
         if messages and isinstance(messages[0], AssistantMessage):
             encoded += self._reply(messages[0], interrupted=bool(prompts))
         referenced = added if self.takes_added_tools == "found" else ()
-        if results := [_result(each, referenced) for each in messages if isinstance(each, ToolMessage)]:
+        if results := [_result(each, referenced) for each in messages if each.role == "tool"]:
             encoded.append({"role": "user", "content": results})
         encoded += [{"role": "user", "content": _content(each.content)} for each in prompts]
         if added and self.takes_added_tools == "any":
