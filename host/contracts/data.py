@@ -27,12 +27,12 @@ def clean_json(value: Any, depth: int = 0) -> Any:
     match value:
         case str():
             return value if value.isascii() else clean_text(value)
+        case dict():
+            return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
         case None | int():
             return value
         case float():
             return value if math.isfinite(value) else None
-        case dict():
-            return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
         case list() | tuple():
             return [clean_json(item, depth + 1) for item in value]
         case _:

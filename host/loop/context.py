@@ -1,7 +1,6 @@
 """`ctx`: what a handler or a tool can see and do."""
 
 import asyncio
-import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -146,7 +145,7 @@ class Context(HostContext):
 
     @property
     def spent(self) -> Spent:
-        return copy.copy(self._run.spent)
+        return Spent(**vars(self._run.spent))
 
     @property
     def root(self) -> "Context":

@@ -102,7 +102,7 @@ class Scope:
     @property
     def env(self) -> Mapping[str, str]:
         extra, given = self.settings["host"].env, self._given_env
-        return ChainMap(self.added_env, extra, cast(dict[str, str], given)) if extra or self.added_env else given
+        return ChainMap(self.added_env, extra, cast("dict[str, str]", given)) if extra or self.added_env else given
 
     def use_settings(self, own: dict[str, Any]) -> None:
         self.own_settings = own
@@ -195,7 +195,7 @@ class RunState(Scope):
     @property
     def effort(self) -> Effort | None:
         chosen = self.effort_choice or self.agent.effort
-        return None if chosen == "default" else cast(Effort | None, chosen)
+        return None if chosen == "default" else cast("Effort | None", chosen)
 
     def lineage(self) -> Iterator["RunState"]:
         """This run, the one that started it, and so on."""

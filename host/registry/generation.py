@@ -80,7 +80,7 @@ class Generation:
 
     @functools.cached_property
     def defaults(self) -> Mapping[str, Any]:
-        return self.tables()
+        return {name: self.settings.table(name, model) for name, model in self._models().items()}
 
     @property
     def loaded(self) -> list[Plugin]:
@@ -154,7 +154,7 @@ class Generation:
                 warnings.append(f"This project is not trusted, so hookhost skipped {skipped}. Run `hookhost trust`.")
         return warnings
 
-    def tables(self, overrides: Sequence[Layer] = ()) -> Mapping[str, Any]:
+    def tables(self, overrides: Sequence[Layer]) -> Mapping[str, Any]:
         """The settings of the host and of each plugin, with a run's own on top."""
         models = self._models()
         Settings(overrides).check_tables(models)
@@ -162,7 +162,11 @@ class Generation:
             for key in layer.tables.get("host", {}).keys() & LOAD_TIME_SETTINGS:
                 raise SettingError(f"host.{key} takes effect when plugins load. Give it to the Host, not to a run.")
         settings = Settings([*self.settings.layers, *overrides])
-        return {name: settings.table(name, model) for name, model in models.items()}
+        changed = {table for layer in overrides for table in layer.tables}
+        return {
+            name: settings.table(name, model) if canonical(name) in changed else self.defaults[name]
+            for name, model in models.items()
+        }
 
     def close(self, still_open: Iterable["Generation"] = ()) -> None:
         in_use = {plugin.code for generation in still_open for plugin in generation.plugins}

@@ -36,6 +36,7 @@ from hookhost.events import AddContext, BuildPrompt, HostShutdown, PostToolUse, 
 from .places import APPROVED, FOLDER, RUNNING, SKILL_HOOKS, scratch_root, user_settings
 
 HOOKHOST_API = 1
+CONFIGURED = "configured"
 LATE = -500  # so that hooks see the input as other rewriters left it, and results after redaction
 BEFORE_PERMISSIONS = 10
 BEFORE_REDACTION = 2000
@@ -116,7 +117,9 @@ def _has_files(ctx: Context) -> bool:
 
 
 def _in_use(ctx: Context) -> bool:
-    return _has_files(ctx) or bool(ctx.settings.hooks or _agent_has_hooks(ctx) or SKILL_HOOKS in ctx.root.state)
+    if CONFIGURED not in (cache := ctx.cache):
+        cache[CONFIGURED] = _has_files(ctx) or ctx.settings.hooks
+    return bool(cache[CONFIGURED] or _agent_has_hooks(ctx) or SKILL_HOOKS in ctx.root.state)
 
 
 def _agent_has_hooks(ctx: Context) -> bool:
@@ -157,10 +160,10 @@ async def add_instructions(event: BuildPrompt, ctx: Context) -> Rewrite | None:
     return await _late("instructions.at_start")(event, ctx) if ctx.agent.preset in ("coding", "project") else None
 
 
-@PostToolUse.on(deadline=math.inf)
+@PostToolUse.on(when=lambda ctx: "later instructions" in ctx.scratch, deadline=math.inf)
 async def after_call(event: PostToolUse, ctx: Context) -> AddContext | None:
-    instructions = ctx.scratch.get("later instructions")
-    return await instructions.after(event) if instructions else None
+    added: AddContext | None = await ctx.scratch["later instructions"].after(event)
+    return added
 
 
 @events.ConfigChange.on(deadline=math.inf)

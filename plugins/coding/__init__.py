@@ -46,7 +46,7 @@ def job_tools_come_together(event: SelectTools) -> Rewrite | None:
     return None if JOB_TOOLS.isdisjoint(event.tools) else Rewrite(tools=sorted(JOB_TOOLS.union(event.tools)))
 
 
-@TurnStart.on(role="observer")
+@TurnStart.on(when=lambda ctx: ctx.service(Jobs).ever_started, role="observer")
 async def tell_of_ended_jobs(event: TurnStart, ctx: Context) -> None:
     if event.reason != "pause" and (news := ctx.service(Jobs).news(ctx.session_id)):
         await ctx.add_context(news)

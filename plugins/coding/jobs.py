@@ -94,6 +94,10 @@ class Jobs:
             raise ToolError(f"There is no job {id}. {known}")
         return jobs[id]
 
+    @property
+    def ever_started(self) -> bool:
+        return bool(self._sessions)
+
     def news(self, session: str) -> str:
         """The ends that the model has yet to hear of, which count as told from now on."""
         lines = []

@@ -79,10 +79,10 @@ def redact_result(event: PostToolUse | PostToolUseFailure, ctx: Context) -> Rewr
     return None if clean == result else Rewrite(result=clean)
 
 
-@PreToolUse.on
+@PreToolUse.on(when=_redactor)
 async def refuse_markers(event: PreToolUse, ctx: Context) -> Deny | None:
     """A marker that went into a file would take the place of the secret."""
-    if event.effect != "read" and _redactor(ctx) and (marker := MARKER.search(str({**event.input, "old_string": ""}))):
+    if event.effect != "read" and (marker := MARKER.search(str({**event.input, "old_string": ""}))):
         return Deny(
             f"{marker[0]} stands for a secret that is hidden from you, and is not what the file holds. "
             "Use edit on the text around it, so that the secret stays as it is."

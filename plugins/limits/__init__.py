@@ -13,6 +13,7 @@ from hookhost import Context, Data, Registry, hookimpl
 from hookhost.events import Deny, EndRun, PostHandoff, PostToolBatch, PreModelCall, RunEnd, RunStart, TurnStart
 
 HOOKHOST_API = 1
+NEVER_WAITS = float("inf")  # so a timer for each turn would be of no use
 
 
 class Settings(Data):
@@ -72,7 +73,7 @@ def stop_timer(ctx: Context) -> None:
 
 
 # The last gate, so that nothing is awaited between this check and the host counting the turn.
-@PreModelCall.on(priority=-1000)
+@PreModelCall.on(priority=-1000, deadline=NEVER_WAITS)
 async def check_budget(event: PreModelCall, ctx: Context) -> EndRun | None:
     root = ctx.root
     limits, spent = root.settings, root.spent
