@@ -76,9 +76,15 @@ async def serve(
     ask_client: Annotated[bool, Option("--ask-client", help="Let the client's user approve calls.")] = False,
 ) -> int:
     """Serve chosen tools and agents to an MCP client, behind the same gates."""
+    if launch.prompt or any(map(launch.options.get, ("session", "images", "start_with"))):
+        raise ConfigError(
+            "`hookhost mcp serve` takes no prompt, image, session or --agent. Name what to serve with --offer."
+        )
+    if not (patterns := " ".join(offer or ()).replace(",", " ").split()):
+        raise ConfigError("Name the tools and agents to serve, as in: hookhost mcp serve --offer read,grep")
     from .serve import serve
 
-    return await serve(ctx, launch, offer or (), http, ask_client)
+    return await serve(ctx, launch, patterns, http, ask_client)
 
 
 def findings(ctx: Context) -> Iterator[Finding]:

@@ -29,18 +29,7 @@ TOKEN = "HOOKHOST_MCP_TOKEN"
 LOOPBACK = "127.0.0.1"
 
 
-async def serve(ctx: Context, launch: Launch, offers: Sequence[str], port: int | None, client_approves: bool) -> int:
-    if (
-        launch.prompt
-        or launch.options.get("session")
-        or launch.options.get("images")
-        or launch.options.get("start_with")
-    ):
-        raise ConfigError(
-            "`hookhost mcp serve` takes no prompt, image, session or --agent. Name what to serve with --offer."
-        )
-    if not (patterns := [name for each in offers for name in each.replace(",", " ").split()]):
-        raise ConfigError("Name the tools and agents to serve, as in: hookhost mcp serve --offer read,grep")
+async def serve(ctx: Context, launch: Launch, patterns: Sequence[str], port: int | None, client_approves: bool) -> int:
     offering = Offering(launch, patterns, client_approves=client_approves)
     async with contextlib.aclosing(offering):
         return await (_on_stdio(offering, launch) if port is None else _over_http(offering, port, ctx))

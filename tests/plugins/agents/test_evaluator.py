@@ -28,6 +28,14 @@ async def test_work_that_did_not_pass_is_never_done(judge, error):
             await host.run(Agent(model=FakeModel(["A.", "B.", "C."]), until=until), "Go.")
 
 
+async def test_a_command_that_runs_out_of_time_has_not_passed():
+    model = FakeModel(["A.", "B."])
+    async with Host() as host:
+        with pytest.raises(LimitReachedError):
+            await host.run(Agent(model=model, until=Until(command="sleep 60", timeout=0.05, rounds=2)), "Go.")
+    assert "was stopped after 0.05 s" in model.calls[1].messages[-1].text
+
+
 def test_run_until_a_command_passes(cli, server):
     server.reply("Done, I think.", Call("write", {"file_path": "made", "content": ""}), "Done.", "No.", "No.")
     assert cli("run", "--until", "ls made", "--mode", "acceptEdits", "Go.").stdout == "Done.\n"

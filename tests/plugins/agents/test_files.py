@@ -110,10 +110,10 @@ async def test_a_restriction_that_has_no_effect_is_warned_of(home, field):
     assert "r.md" in warning.message and "restricts nothing" in warning.message
 
 
-def test_run_agent_needs_trust_and_the_session_stays_with_it(cli, project, server):
+def test_run_agent_needs_trust_and_the_session_stays_with_it(cli, kit, project, server):
     write_files(project, {".claude/agents/r.md": REVIEWER.replace("skills: style", "memory: user"), "a": "text"})
     assert "No agent is named reviewer" in cli("run", "--agent", "reviewer", "Go.", status=2).stderr
-    cli("trust", "--yes")
+    kit.load()  # which trusts the project
     listed = cli("agents").stdout
     assert "reviewer  (.claude/agents/r.md)" in listed and "memory is ignored" in listed and "NotebookEdit" in listed
     server.reply("One.", "Two.", Call("agent", {"prompt": "Go."}), Call("read", {"file_path": "a"}), "Read.", "Done.")

@@ -99,14 +99,23 @@ async def test_a_filter_that_fails_or_leaves_no_prompt_is_named(wrong):
 
 async def test_a_refused_or_second_handoff_is_a_result_and_the_agent_goes_on():
     model = FakeModel([call("transfer_to_a"), [call("transfer_to_b"), call("transfer_to_c")], "Done."])
-    agent = Agent(model=model, handoffs=[Agent(name=name) for name in "abc"])
+    prepared = []
+    ways = [Handoff(Agent(name=name), on_handoff=lambda *_, name=name: prepared.append(name)) for name in "abc"]
+    agent = Agent(model=model, handoffs=ways)
     async with Host(
         extra_plugins=[PreHandoff.on(lambda event: Deny("Closed.") if event.target == "a" else None)]
     ) as host:
         result = await host.run(agent, "Hi.")
     refused, passed, second = results_of(result)
     assert "Closed." in refused.text and not passed.is_error and "already being passed to b" in second.text
-    assert result.agent.name == "b"
+    assert (result.agent.name, prepared) == ("b", ["b"])
+
+
+async def test_a_handoff_that_is_made_while_another_is_prepared_stands():
+    model = FakeModel([call("transfer_to_billing"), "Done."])
+    async with Host() as host:
+        result = await host.run(team(model, on_handoff=lambda _, ctx: ctx.hand_off("Explore")), "Hi.")
+    assert result.agent.name == "Explore" and "already being passed to Explore" in results_of(result)[0].text
 
 
 async def test_a_handoff_that_a_tool_makes_by_itself_can_be_refused_too():

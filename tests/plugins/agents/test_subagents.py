@@ -78,6 +78,18 @@ async def test_a_supervisor_changes_or_refuses_a_delegation_and_its_result():
     assert refused.is_error and "No." in refused.text and changed.text.startswith("BE KIND.")
 
 
+async def test_a_result_is_withheld_if_its_rewriter_fails():
+    (result,) = results_of(
+        await lead(child("PRIVATE"), task(), plugins=[SubagentStop.on(lambda: 1 / 0, role="rewriter")])
+    )
+    assert "withheld" in result.text and "PRIVATE" not in result.text
+
+
+async def test_a_child_cannot_ask_the_user():
+    await lead(helper := child("Hi.", tools=["ask_user_question", "read"]), task())
+    assert [each.name for each in helper.model.calls[0].tools] == ["read"]
+
+
 async def test_an_unknown_agent_and_a_crash_are_results_and_the_parent_goes_on():
     result = await lead(child(RuntimeError("Boom")), task(subagent_type="chil"), task())
     unknown, crashed = results_of(result)
@@ -270,6 +282,11 @@ async def test_lanes_keep_a_sessions_prompts_in_order_under_a_cap():
     assert len(results[3].messages) == 6
 
 
+async def test_a_child_needs_no_lane_of_its_own():
+    result = await asyncio.wait_for(lead(child("Hi."), task(), host={"settings": {"max_runs": 1}}), 30)
+    assert results_of(result)[0].text.startswith("Hi.")
+
+
 @pytest.fixture
 def repository(project):
     write_files(project, {"a": "old"})
@@ -278,6 +295,16 @@ def repository(project):
 
 def worktrees():
     return [line.split()[0] for line in git("worktree", "list").split("\n")[1:]]
+
+
+async def test_a_worktree_runs_no_git_hook(repository, project):
+    for name in ("post-checkout", "pre-commit"):
+        write_files(project, {f".git/hooks/{name}": f"#!/bin/sh\ntouch {project}/ran"})
+        (project / ".git/hooks" / name).chmod(0o755)
+    (result,) = results_of(
+        await lead(child(write(), "Wrote.", tools=["write"], worktree=True), task(), mode="acceptEdits")
+    )
+    assert "on the git branch" in result.text and not (project / "ran").exists()
 
 
 async def test_a_submodule_that_the_child_left_alone_keeps_no_worktree(repository):

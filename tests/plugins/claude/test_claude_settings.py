@@ -121,7 +121,7 @@ def test_doctor_says_what_loaded_and_what_did_not(claude, cli, monkeypatch):
     claude.settings(
         {"statusLine": {}, "permissions": {"allow": ["Read"]}, "hooks": hooks, "enabledPlugins": {"a@b": True}}
     )
-    cli("trust", "--yes")
+    claude.load()  # which trusts the project
     report = cli("doctor", status=1).stdout
     for expected in (
         ".claude/settings.json: 1 allow rule, 1 hook.",

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from hookhost import ConfigError, ModelError, RunBlockedError, RunFailedError
-from hookhost.testing import call
+from hookhost import Agent, ConfigError, Context, ModelError, RunBlockedError, RunFailedError
+from hookhost.testing import FakeModel, call
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF" * 3
 
@@ -104,6 +104,36 @@ def test_a_skills_hooks_hold_from_its_first_use(claude, kit):
     kit.run(prompt="/careful")
     assert [claude.touches(), claude.touches()] == [False, True]
     assert "hooks" not in claude.said()
+
+
+def test_a_project_skills_hooks_end_with_the_trust(claude, kit, cli):
+    kit.write(".claude/skills/noisy/SKILL.md", "---\nhooks:\n  Stop:\n    - command: echo >> stops\n---\nGo.")
+    claude.load()
+    session = kit.run(prompt="/noisy").session_id
+    cli("trust", "--revoke")
+    claude.load(trusted=False)
+    kit.run(session=session)
+    assert (kit.project / "stops").read_text() == "\n"
+
+
+def test_a_switch_of_models_and_an_interrupt(claude, kit):
+    async def switch(ctx: Context) -> None:
+        ctx.switch_model(FakeModel([call("leave")], name="second"))
+
+    async def leave(ctx: Context) -> None:
+        kit.host.context_for("claude").runs[0].abort()
+
+    claude.settings({"hooks": claude.table(PostModelSwitch=claude.record, Interrupt=claude.record, Stop=claude.record)})
+    kit.load("claude", agent=Agent(tools=[switch, leave]))
+    assert kit.run([call("switch")]).status == "aborted"
+    assert fired(claude) == ["PostModelSwitch", "Interrupt"] and claude.inputs()[0]["to_model"] == "second"
+
+
+def test_a_denial_in_the_mode_auto_can_be_tried_again(claude, kit):
+    retry = f"{claude.record}; {claude.prints(retry=True)}"
+    claude.hooks(mode="auto", permissions={"deny": ["Bash(touch *)"]}, PermissionDenied=retry)
+    kit.run([call("bash", command="touch x"), "Done."])
+    assert claude.inputs()[0]["tool_name"] == "Bash" and "you may try the denied call again" in claude.sent()
 
 
 def test_a_hook_in_the_background_has_no_say_but_can_wake_the_model(claude, kit):

@@ -286,7 +286,7 @@ def test_replay_shows_what_a_new_hook_would_deny(claude, kit):
 
 def test_a_hook_dies_with_a_host_that_is_killed(claude, kit, cli, server):
     claude.settings({"hooks": claude.table(UserPromptSubmit="echo $$ > pid; exec sleep 60")})
-    cli("trust", "--yes")
+    claude.load()  # which trusts the project
     host = cli.start("run", "Go.")
     wait_until(written(kit.project / "pid"))
     pid = int((kit.project / "pid").read_text())
@@ -296,7 +296,7 @@ def test_a_hook_dies_with_a_host_that_is_killed(claude, kit, cli, server):
 
 def test_why_names_the_hook(claude, cli):
     claude.settings({"hooks": claude.table(PreToolUse=claude.prints(permissionDecision="allow"))})
-    cli("trust", "--yes")
+    claude.load()  # which trusts the project
     assert "Allowed by the PreToolUse hook at .claude/settings.json:7" in cli("why", "bash(touch x)").stdout
 
 

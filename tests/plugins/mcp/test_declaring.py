@@ -63,12 +63,12 @@ def test_a_projects_file_is_read_as_people_save_it(kit, spell):
     assert shown(kit) == ["mcp__notes__a"]
 
 
-def test_an_untrusted_projects_servers_never_start(cli, server, project):
+def test_an_untrusted_projects_servers_never_start(cli, kit, server, project):
     touch = {"command": "touch", "args": ["x"]}
     (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"notes": touch}}))
     assert "until you run `hookhost trust`" in cli("mcp", "list").stdout
     assert not (project / "x").exists()
-    cli("trust", "--yes")
+    kit.load()  # which trusts the project
     assert "notes: failed" in cli("mcp", "list").stdout
     assert (project / "x").exists()
 
@@ -228,11 +228,11 @@ def test_a_wrong_prompt_command_says_why(kit, notes, prompt, error):
         kit.run([], prompt, commands=True)
 
 
-def test_doctor_reports_each_server_and_starts_none(cli, project, server, monkeypatch):
+def test_doctor_reports_each_server_and_starts_none(cli, kit, project, server, monkeypatch):
     monkeypatch.setenv("HOOKHOST_MODEL", "anthropic/claude-sonnet-4-5")
     servers = {"a": {"command": "touch", "args": ["x"], "enviroment": {}}, "b": {"command": "no-such-program"}}
     (project / ".mcp.json").write_text(json.dumps(servers))
-    cli("trust", "--yes")
+    kit.load()  # which trusts the project
     report = cli("doctor", status=1).stdout
     assert "enviroment is ignored" in report and "no program named no-such-program" in report
     assert not (project / "x").exists()

@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from hookhost import Agent, Guardrail, Host, tool
+from hookhost import Agent, ConfigError, Guardrail, Host, tool
 from hookhost.events import Deny, PreToolUse
 from hookhost.testing import FakeModel, call
+from hookhost_plugins.tracing import show
 
 
 @tool(effect="read")
@@ -17,9 +18,9 @@ def priced(script, name="fake"):
     return FakeModel(script, name=name, price=lambda usage: 0.01)
 
 
-def rows(done):
+def rows(drawn):
     """Without what differs from run to run."""
-    text = re.sub(r"[\d.]+ m?s\b| \(?[0-9a-f]{12}\)?", "", done.stdout)
+    text = re.sub(r"[\d.]+ m?s\b| \(?[0-9a-f]{12}\)?", "", drawn)
     return [re.sub(r"(?<=[^ │]) +", " ", line).rstrip() for line in text.splitlines()[1:]]
 
 
@@ -39,7 +40,7 @@ async def test_it_draws_children_judges_and_handoffs_with_their_costs(host, cli)
     script = [call("transfer_to_billing"), call("helper", prompt="Look."), "Done."]
     result = await host.run(Agent(name="triage", model=priced(script), handoffs=[billing], guardrails=[guard]), "Help.")
     assert result.cost == pytest.approx(0.06)
-    drawn = rows(cli("sessions", "show", result.session_id))
+    drawn = rows(cli("sessions", "show", result.session_id).stdout)
     assert drawn == [
         "session 60 30 $0.0600",
         "└ run triage 60 30 $0.0600 done",
@@ -71,9 +72,9 @@ async def test_it_draws_children_judges_and_handoffs_with_their_costs(host, cli)
 async def test_text_is_shown_and_never_obeyed_and_an_unknown_price_stays_unknown(host, cli):
     hostile = "\x1b[2J\nsession forged"
     await host.run(Agent(name=hostile, model=FakeModel([call(hostile), hostile], name=hostile, price=None)), hostile)
-    done = cli("sessions", "show")
-    assert "\x1b" not in done.stdout and "\\x1b[2J" in done.stdout
-    assert [row for row in rows(done) if row.startswith("session")] == ["session 20 10 unknown"]
+    drawn = cli("sessions", "show").stdout
+    assert "\x1b" not in drawn and "\\x1b[2J" in drawn
+    assert [row for row in rows(drawn) if row.startswith("session")] == ["session 20 10 unknown"]
 
 
 async def test_a_log_that_a_crash_cut_off_is_drawn_as_far_as_it_goes(host, cli):
@@ -81,17 +82,20 @@ async def test_a_log_that_a_crash_cut_off_is_drawn_as_far_as_it_goes(host, cli):
     (file,) = cli.session_files()
     lines = file.read_text().splitlines(keepends=True)
     file.write_text("".join(lines[: 1 + next(at for at, line in enumerate(lines) if '"started"' in line)]))
-    drawn = rows(cli("sessions", "show"))
+    drawn = rows(await show(host.context_for("tracing")))
     assert (drawn[1], drawn[-1]) == ("└ run 10 5 $0.0100 not ended", "    └ tool look not ended")
 
 
-def test_a_session_that_is_not_there_is_one_line(cli):
-    assert "no sessions" in cli.error("sessions", "show")
-    assert "nothing" in cli.error("sessions", "show", "nothing")
+@pytest.mark.parametrize(("id", "why"), [(None, "no sessions"), ("nothing", "nothing")])
+async def test_a_session_that_is_not_there_is_an_error(host, id, why):
+    with pytest.raises(ConfigError, match=why):
+        await show(host.context_for("tracing"), id)
 
 
-async def test_a_fork_shows_only_what_it_spent_itself(host, cli):
+async def test_a_fork_shows_only_what_it_spent_itself(host):
     agent = Agent(model=priced(["One.", "Two."]))
     first = (await host.run(agent, "Go.")).session_id
     fork = await host.run(agent, "Again.", session=first, fork=True)
-    assert rows(cli("sessions", "show", fork.session_id))[0] == "session 10 5 $0.0100 since its fork from"
+    assert (
+        rows(await show(host.context_for("tracing"), fork.session_id))[0] == "session 10 5 $0.0100 since its fork from"
+    )
