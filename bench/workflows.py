@@ -1,7 +1,7 @@
 """Time a step of an embedded workflow, with its record saved: python bench/workflows.py
 
 The host has every bundled plugin. Each step checks a pydantic model on its way in and out. A time is the whole run's,
-with its start and its end, divided by its steps: the best of 5.
+with its start and its end, divided by its steps: the best of 50 short runs, or of 5 long ones.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from hookhost import Host, Workflow, step
 
-TRIES = 5
+TRIES = {10: 50, 500: 5}
 
 
 class Order(BaseModel):
@@ -34,7 +34,7 @@ async def milliseconds(function, steps, sync):
         flow = flow.then(step(function, name=str(number)))
     with tempfile.TemporaryDirectory(dir=".") as home:  # the temporary folder may be in memory
         async with Host(home=home, store=f"{home}/sessions", settings={"workflows.sync": sync}) as host:
-            for _ in range(TRIES):
+            for _ in range(TRIES[steps]):
                 started = time.perf_counter()
                 result = await flow.run(host, Order(total=0, note="x" * 500))
                 times.append(time.perf_counter() - started)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from hookhost import ConfigError, Data, Tool, Workflow, WorkflowStep, did_you_mean
 
-from .actions import Action
+from .actions import Action, adapter_for
 
 NO_TYPES = ("title", "description", "default", "examples")
 
@@ -45,6 +45,7 @@ class Program:
         self.actions: dict[str, Action] = {}
         self.tools: dict[str, Tool] = {}
         self.plan = self._workflow(workflow)
+        self.input = adapter_for(workflow.input_type, workflow.name)
         self.digest = hashlib.sha256(self.plan.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:16]
 
     def _workflow(self, workflow: Workflow) -> Node:

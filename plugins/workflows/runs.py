@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from hookhost import ConfigError, Context, RunOptions, ToolError, Workflow, WorkflowResult, did_you_mean
 
-from .actions import MisfitError, adapter_for, as_json, checked
+from .actions import MisfitError, as_json, checked
 from .commands import need_temporal
 from .embedded import EmbeddedRuns
 from .plan import Program, changes
@@ -47,7 +47,7 @@ def program_of(workflow: Workflow, ctx: Context) -> Program:
 
 async def start(workflow: Workflow, input: Any, ctx: Context, options: RunOptions) -> WorkflowResult:
     program = program_of(workflow, ctx)
-    input = _as_json(input, adapter_for(workflow.input_type, workflow.name), f"The input of {workflow.name}")
+    input = _as_json(input, program.input, f"The input of {workflow.name}")
     cwd = Path(options.get("cwd") or ctx.cwd).resolve()
     limits = {name: value for name in ("mode", "ask", "deny", "sandbox") if (value := options.get(name))}
     header = Header(
