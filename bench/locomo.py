@@ -98,7 +98,7 @@ async def example(archive, embedder, space, question, evidence):
     model, (vector,) = await archive.embed([query.topic], embedder)
     embedded = recall.Embedded(model, vector)
     weighed = await archive.use(lambda store: recall.weigh(store, query, embedded, recall.PROPOSED))
-    features = np.array([[found[name] for name in recall.WEIGHTS] for _, found in weighed], float)
+    features = np.array([found for _, found in weighed], float)
     return features, np.array([each.line.turn in evidence for each, _ in weighed])
 
 
@@ -114,7 +114,7 @@ def fit(examples, ridge=1.0):
             gradient += features[right].mean(axis=0) - mean
             hessian += (features.T * chances) @ features - np.outer(mean, mean)
         weights += step * np.linalg.solve(hessian, gradient)
-    return dict(zip(recall.WEIGHTS, weights.round(1).tolist(), strict=True))
+    return dict(zip(recall.Evidence._fields, weights.round(1).tolist(), strict=True))
 
 
 async def main():

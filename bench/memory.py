@@ -3,15 +3,18 @@
     memory.py [--store FILE_OR_URL] [--messages N] [--model]
 
 The messages are made up, with word frequencies as in a real language, and their vectors are sums of random vectors for
-their words. With --model, the time that the default model takes to embed a query is shown too.
+their words. A first recall is timed in a new process each time, once the store is open and numpy is imported.
+With --model, the time that the default model takes to embed a query is shown too.
 """
 
 import argparse
 import asyncio
 import itertools
+import multiprocessing
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +33,7 @@ CHANCES = np.cumsum(1 / np.arange(50, WORDS + 50))
 MEANINGS = RANDOM.standard_normal((WORDS, 384), np.float32)
 THREAD = 200
 QUERIES = 100
+PROCESSES = 9
 
 
 def sentence(length):
@@ -67,6 +71,16 @@ async def fill(archive, count):
     return place.space
 
 
+def first_recall(store, space, query):
+    async def recall():
+        async with Host(plugins=["memory"], settings={"memory.store": store}) as host:
+            archive = archive_of(host.context_for("memory"))
+            await archive.use(lambda store: None)
+            return await timed([archive.search(space, query, archive.embedder(embed), 10)])
+
+    return asyncio.run(recall())[0]
+
+
 async def turns(name, **settings):
     async with Host(plugins=["memory"], settings={f"memory.{key}": value for key, value in settings.items()}) as host:
         agent = Agent(model=FakeModel(itertools.repeat("Noted.")))
@@ -86,15 +100,14 @@ async def main(args, folder):
         space = await fill(archive_of(host.context_for("memory")), args.messages)
     RANDOM.bit_generator.state = np.random.default_rng(1).bit_generator.state  # the same queries, filled or not
     print(f"| {args.messages:,} messages | median, ms | 95th percentile, ms | median CPU, ms |")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        firsts = [pool.submit(first_recall, store, space, sentence(8)).result() for _ in range(PROCESSES)]
+    show("Recall, the first in a process", firsts)
     async with Host(plugins=["memory"], settings={"memory.store": store}) as host:
         archive = archive_of(host.context_for("memory"))
-        for name, words, count in [
-            ("the first in a process", 8, 1),
-            ("8 words", 8, QUERIES),
-            ("200 words", 200, QUERIES),
-        ]:
-            searches = (archive.search(space, sentence(words), archive.embedder(embed), 10) for _ in range(count))
-            show(f"Recall, {name}", await timed(searches))
+        for words in (8, 200):
+            searches = (archive.search(space, sentence(words), archive.embedder(embed), 10) for _ in range(QUERIES))
+            show(f"Recall, {words} words", await timed(searches))
         if args.model:
             model = archive.embedder(DEFAULT)
             show("Loading the default model", await timed([model.embed([])]))

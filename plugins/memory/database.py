@@ -58,12 +58,15 @@ class Database(Protocol):
 
     def run(self, sql: str, *values: object) -> list[Any]: ...
 
+    def stream(self, sql: str, *values: object) -> Iterable[Any]:
+        """The rows one by one. Run nothing else until the last."""
+
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None: ...
 
     def transaction(self) -> AbstractContextManager[object]: ...
 
     def encode(self, vector: Vector) -> object:
-        """The vector as its column takes it."""
+        """The vector as its column takes it. That keeps 16 bits of each number, which is ample for ranking."""
 
     def similarities(self, messages: Sequence[int], model: int, query: Vector) -> dict[int, float]:
         """The cosine for each of these messages that has a vector by this model."""

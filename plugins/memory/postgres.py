@@ -1,6 +1,7 @@
 """Memory in PostgreSQL, with pgvector, for several machines."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from hookhost import ConfigError
 
 from .database import Vector, listed, prepare
 
-CONNECT_SECONDS = 10
-TYPES = {"key": "bigint generated always as identity primary key", "vector": "vector", "blob": "bytea", "compact": ""}
+# Without the timeouts, a server that has vanished would hold up a turn for a quarter of an hour.
+DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+TYPES = {"key": "bigint generated always as identity primary key", "vector": "halfvec", "blob": "bytea", "compact": ""}
 
 
 class Postgres:
@@ -20,10 +22,7 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         self._in_transaction = False
-        try:
-            self._parameters: dict[str, Any] = {"connect_timeout": CONNECT_SECONDS, **conninfo_to_dict(url)}
-        except psycopg.Error:  # its message quotes the URL, and so the password
-            raise ConfigError("memory.store: this is not a valid PostgreSQL URL.") from None
+        self._parameters: dict[str, Any] = DEFAULTS | _parsed(url) | {"client_encoding": "UTF8"}
         try:
             self._connection = self._connect()
             try:
@@ -59,6 +58,9 @@ class Postgres:
             cursor = self._connection.execute(sql.replace("?", "%s"), values, binary=True)
         return cursor.fetchall() if cursor.description else []
 
+    def stream(self, sql: str, *values: object) -> Iterator[Any]:
+        return self._connection.cursor().stream(sql.replace("?", "%s"), values, binary=True)
+
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         with self._connection.cursor().copy(f"copy {table} from stdin") as copy:
             for row in rows:
@@ -78,7 +80,7 @@ class Postgres:
         return str(vector.tolist())
 
     def similarities(self, messages: Sequence[int], model: int, query: Vector) -> dict[int, float]:
-        cosines = f"select message, -(vector <#> ?::vector) from memory_vectors where message in {listed(messages)}"
+        cosines = f"select message, -(vector <#> ?::halfvec) from memory_vectors where message in {listed(messages)}"
         return dict(self.run(f"{cosines} and model = ?", self.encode(query), model))
 
     def scrub(self) -> None:
@@ -86,3 +88,13 @@ class Postgres:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    """libpq's errors quote the URL, and take part of a password with a bare @ or / for the host or the database."""
+    if re.fullmatch(r"\w+://([^@/]*@)?[^@]*", url := url.strip()):
+        with contextlib.suppress(psycopg.Error):
+            return conninfo_to_dict(url)
+    raise ConfigError(
+        "memory.store is not a valid PostgreSQL URL. In a password, write @ as %40, / as %2F and % as %25."
+    )

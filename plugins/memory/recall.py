@@ -6,18 +6,20 @@ what stands around it, and a neighbour is returned only if it earns its place.
 
 import heapq
 import math
+import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .database import Database, Vector, listed
 from .store import LINE, Line, Store
-from .terms import ASKS, ENDS_ASKING, HAS_NAME, TELLS_TIME, asks_when, dates_in, words_of
+from .terms import ASKS, ENDS_ASKING, HAS_NAME, TELLS_TIME, TRAITS, asks_when, dates_in, words_of
 
 MAX_QUERY = 2000
 MAX_WORDS = 24
 MAX_POSTINGS = 12_000
 COUNTED = 5000
+RARE = 200
 SKETCHES = 400
 PROPOSED = 60
 REACH = 2
@@ -25,25 +27,47 @@ SPEAKERS_SHARE = 0.1
 USUAL_TERMS = 50
 MIN_COSINE = 0.2
 
+
+class Evidence(NamedTuple):
+    """What speaks for a message. Meaning is a cosine, and words are the share of the query's that are found."""
+
+    meaning: float
+    meaning_before: float
+    meaning_two_before: float
+    meaning_after: float
+    meaning_of_the_question: float
+    words: float
+    words_with_the_one_before: float
+    words_before: float
+    words_around: float
+    speaker: float
+    month: float
+    day: float
+    ends_asking: float
+    tells_a_time: float
+    tells_the_time_asked_for: float
+    has_a_name: float
+
+
 # Fitted on the first five conversations of LoCoMo, by `bench/locomo.py --tuning`.
-WEIGHTS = {
-    "meaning": 4.9,
-    "meaning before": 1.3,
-    "meaning two before": 1.9,
-    "meaning after": 1.2,
-    "meaning of the question": 2.1,
-    "words": 0.6,
-    "words with the one before": 1.9,
-    "words before": -0.7,
-    "words around": 3.5,
-    "speaker": 2.4,
-    "month": 3.4,
-    "day": 2.5,
-    "ends asking": -0.7,
-    "tells a time": 0.5,
-    "tells the time asked for": 1.7,
-    "has a name": 0.6,
-}
+WEIGHTS = Evidence(
+    meaning=4.9,
+    meaning_before=1.3,
+    meaning_two_before=1.9,
+    meaning_after=1.2,
+    meaning_of_the_question=2.1,
+    words=0.6,
+    words_with_the_one_before=1.9,
+    words_before=-0.7,
+    words_around=3.5,
+    speaker=2.4,
+    month=3.4,
+    day=2.5,
+    ends_asking=-0.7,
+    tells_a_time=0.5,
+    tells_the_time_asked_for=1.7,
+    has_a_name=0.6,
+)
 
 
 class Query(NamedTuple):
@@ -71,25 +95,29 @@ class Embedded(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """Of its `length` terms, `terms` are those that ranking asks about."""
+
     line: Line
     thread: int
     position: int
-    terms: frozenset[str]
+    terms: set[str]
+    length: int
 
 
 def understand(database: Database, space: int, text: str) -> Query:
     size = sum(row[0] for row in database.run("select size from memory_spaces where id = ?", space))
     if len(text) > MAX_QUERY:  # what is asked stands before or after what is pasted
         text = f"{text[: MAX_QUERY // 2]} {text[-MAX_QUERY // 2 :]}"
-    named = _counts(database, space, size, [f"@{name.lower()}" for name in set(re.findall(r"[^\W\d_]{2,30}", text))])
-    speakers = [term for term, count in named.items() if count >= max(3, size * SPEAKERS_SHARE)]
+    names = [f"@{name.lower()}" for name in set(re.findall(r"[^\W\d_]{2,30}", text))]
+    named = _counts(database, space, names, COUNTED)
+    speakers = [term for term, count in named.items() if _estimate(count, size) >= max(3, size * SPEAKERS_SHARE)]
     topic = text
     for speaker in speakers:
         topic = re.sub(rf"\b{re.escape(speaker[1:])}(['\u2019]s)?\b ?", "", topic, flags=re.IGNORECASE)
-    topic = topic if words_of(topic) else text
+    if not (words := words_of(topic)):
+        topic, words = text, words_of(text)
     month, day = dates_in(text)
-    counts = _counts(database, space, size, [*words_of(topic), *filter(None, [month, day])])
-    rarest = dict(sorted(counts.items(), key=lambda pair: (pair[1], pair[0]))[:MAX_WORDS])
+    rarest = _rarest(database, space, size, [*words, *filter(None, [month, day])])
     return Query(space, size, topic, rarest, speakers[0] if len(speakers) == 1 else "", month, day, asks_when(text))
 
 
@@ -97,10 +125,8 @@ def search(
     store: Store, query: Query, embedded: Embedded | None, count: int, skip: Callable[[Line], bool]
 ) -> list[Candidate]:
     """The best first."""
-    scored = [
-        (sum(WEIGHTS[name] * value for name, value in evidence.items()), each.line.id, each)
-        for each, evidence in weigh(store, query, embedded, max(PROPOSED, count))
-    ]
+    weighed = weigh(store, query, embedded, max(PROPOSED, count))
+    scored = [(sum(map(operator.mul, WEIGHTS, evidence)), each.line.id, each) for each, evidence in weighed]
     found: dict[str, Candidate] = {}
     for _, _, each in sorted(scored, reverse=True):
         if len(found) < count and not skip(each.line):
@@ -108,15 +134,13 @@ def search(
     return list(found.values())
 
 
-def weigh(
-    store: Store, query: Query, embedded: Embedded | None, proposed: int
-) -> list[tuple[Candidate, dict[str, float]]]:
+def weigh(store: Store, query: Query, embedded: Embedded | None, proposed: int) -> list[tuple[Candidate, Evidence]]:
     """The messages that have anything to do with the query, each with the evidence for it."""
     database, cosines = store.database, dict[int, float]()
     if embedded:
         cosines = database.similarities(store.sketches.nearest(query.space, *embedded, SKETCHES), *embedded)
     ids = {*_by_words(database, query, proposed), *heapq.nlargest(proposed, cosines, key=cosines.__getitem__)}
-    candidates = _with_neighbours(database, ids)
+    candidates = _with_neighbours(database, ids, {*query.counts, query.speaker, query.month, query.day, *TRAITS})
     if embedded:
         cosines |= database.similarities(
             [each.line.id for each in candidates if each.line.id not in cosines], *embedded
@@ -131,7 +155,7 @@ def weigh(
     usual = sum(worded) / len(worded) if worded else 0.0
     seen = {}
     for each in candidates:
-        damping = min(1, math.sqrt(USUAL_TERMS / len(each.terms))) / total  # a long text has any word by chance
+        damping = min(1, math.sqrt(USUAL_TERMS / each.length)) / total  # a long text has any word by chance
         matched = {term: weights[term] * damping for term in each.terms.intersection(weights)}
         seen[each.thread, each.position] = _Seen(
             cosines.get(each.line.id, usual if matched else 0), matched, ASKS in each.terms
@@ -142,7 +166,7 @@ def weigh(
         absent = _Seen(own.cosine / 2, {}, False)
         window = [seen.get((each.thread, each.position + step), absent) for step in range(-REACH, REACH + 1)]
         evidence = _evidence(query, each.terms, window)
-        if evidence["words around"] or evidence["month"] or max(near.cosine for near in window) >= MIN_COSINE:
+        if evidence.words_around or evidence.month or max(near.cosine for near in window) >= MIN_COSINE:
             weighed.append((each, evidence))
     return weighed
 
@@ -153,40 +177,53 @@ class _Seen(NamedTuple):
     asks: bool
 
 
-def _evidence(query: Query, terms: frozenset[str], window: Sequence[_Seen]) -> dict[str, float]:
+def _evidence(query: Query, terms: set[str], window: Sequence[_Seen]) -> Evidence:
     two_before, before, own, after, two_after = window
     pair = before.words | own.words
-    return {
-        "meaning": own.cosine,
-        "meaning before": before.cosine,
-        "meaning two before": two_before.cosine,
-        "meaning after": (after.cosine + two_after.cosine) / 2,
-        "meaning of the question": before.cosine * before.asks,
-        "words": sum(own.words.values()),
-        "words with the one before": sum(pair.values()),
-        "words before": sum(before.words.values()),
-        "words around": sum((two_before.words | two_after.words | after.words | pair).values()),
-        "speaker": query.speaker in terms,
-        "month": query.month in terms,
-        "day": query.day in terms,
-        "ends asking": ENDS_ASKING in terms,
-        "tells a time": TELLS_TIME in terms,
-        "tells the time asked for": query.asks_when and TELLS_TIME in terms,
-        "has a name": HAS_NAME in terms,
-    }
-
-
-def _counts(database: Database, space: int, size: int, terms: Sequence[str]) -> dict[str, int]:
-    """Of those that occur. Past `COUNTED` a term is just common, and is taken to be in a good share of the messages."""
-    one = (
-        "select cast(? as text), count(*) from (select 1 from memory_terms where space = ? and term = ? limit ?) some_"
+    return Evidence(
+        meaning=own.cosine,
+        meaning_before=before.cosine,
+        meaning_two_before=two_before.cosine,
+        meaning_after=(after.cosine + two_after.cosine) / 2,
+        meaning_of_the_question=before.cosine * before.asks,
+        words=sum(own.words.values()),
+        words_with_the_one_before=sum(pair.values()),
+        words_before=sum(before.words.values()),
+        words_around=sum((two_before.words | two_after.words | after.words | pair).values()),
+        speaker=query.speaker in terms,
+        month=query.month in terms,
+        day=query.day in terms,
+        ends_asking=ENDS_ASKING in terms,
+        tells_a_time=TELLS_TIME in terms,
+        tells_the_time_asked_for=query.asks_when and TELLS_TIME in terms,
+        has_a_name=HAS_NAME in terms,
     )
-    found: dict[str, int] = {}
-    for start in range(0, len(terms), 100):
-        batch = terms[start : start + 100]
-        values = [value for term in batch for value in (term, space, term, COUNTED)]
-        found |= dict(database.run(" union all ".join([one] * len(batch)), *values))
-    return {term: max(count, size // 8) if count == COUNTED else count for term, count in found.items() if count}
+
+
+def _rarest(database: Database, space: int, size: int, terms: Sequence[str]) -> dict[str, int]:
+    """A long query usually has enough rare words, and then its common ones need not be counted to the end."""
+    counts = _counts(database, space, terms, RARE)
+    if sum(count < RARE for count in counts.values()) < MAX_WORDS:
+        counts |= _counts(database, space, [term for term in counts if counts[term] == RARE], COUNTED)
+    rarest = sorted(counts, key=lambda term: (counts[term], term))[:MAX_WORDS]
+    return {term: _estimate(counts[term], size) for term in rarest}
+
+
+def _estimate(count: int, size: int) -> int:
+    """Past `COUNTED` a term is just common, and is taken to be in a good share of the messages."""
+    return max(count, size // 8) if count == COUNTED else count
+
+
+def _counts(database: Database, space: int, terms: Sequence[str], most: int) -> dict[str, int]:
+    """Of those that occur."""
+    if not terms:
+        return {}
+    rows = database.run(
+        f"with asked (word) as (values {', '.join(['(?)'] * len(terms))}) select word, (select count(*) from"
+        " (select 1 from memory_terms where space = ? and term = word limit ?) postings) from asked",
+        *(*terms, space, most),
+    )
+    return {term: count for term, count in rows if count}
 
 
 def _by_words(database: Database, query: Query, count: int) -> list[int]:
@@ -207,10 +244,13 @@ def _by_words(database: Database, query: Query, count: int) -> list[int]:
     return [row[0] for row in database.run(best, *values, count)]
 
 
-def _with_neighbours(database: Database, ids: set[int]) -> list[Candidate]:
+def _with_neighbours(database: Database, ids: set[int], wanted: set[str]) -> list[Candidate]:
     rows = database.run(
         f"select thread, position, terms, {LINE} from memory_messages where id in ("
         "select near.id from memory_messages hit join memory_messages near on near.thread = hit.thread"
         f" and near.position between hit.position - {REACH} and hit.position + {REACH} where hit.id in {listed(ids)})"
     )
-    return [Candidate(Line(*row[3:]), row[0], row[1], frozenset(row[2].split())) for row in rows]
+    return [
+        Candidate(Line._make(line), thread, position, wanted.intersection(terms.split()), terms.count(" ") + 1)
+        for thread, position, terms, *line in rows
+    ]

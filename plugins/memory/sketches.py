@@ -5,7 +5,7 @@ they are stored in blocks. A block is a matrix of 64-bit words with a column for
 A block that changes gets a new id, so one that was read before need not be read again, whatever other processes do.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -23,17 +23,19 @@ class Sketches:
     """To add or remove, hold the lock on the space."""
 
     def __init__(self, database: Database) -> None:
-        self._run = database.run
+        self._run, self._stream = database.run, database.stream
         self._cache: dict[int, dict[int, Block]] = {}
 
     def nearest(self, space: int, model: int, query: Vector, count: int) -> list[int]:
         """The messages whose signs are most like the query's."""
-        if not (blocks := self._blocks(space, model)):
+        wanted, ids, distances = _signs([query]), [], []
+        for block in self._blocks(space, model):
+            ids.append(block[0].copy())  # a view would keep the whole block alive
+            distances.append(np.bitwise_count(block[1:] ^ wanted).sum(axis=0, dtype=np.uint16))
+        if not ids:
             return []
-        wanted = _signs([query])
-        messages = np.concatenate([block[0] for block in blocks])
+        messages = np.concatenate(ids)
         if len(messages) > count:
-            distances = [np.bitwise_count(block[1:] ^ wanted).sum(axis=0, dtype=np.int32) for block in blocks]
             messages = messages[np.argpartition(np.concatenate(distances), count)[:count]]
         return list(messages.tolist())
 
@@ -60,17 +62,20 @@ class Sketches:
             *(space, model, block.shape[1], int(block[0].min()), int(block[0].max()), block.astype(WORD).tobytes()),
         )
 
-    def _blocks(self, space: int, model: int) -> list[Block]:
-        known = self._cache.pop(space, {})
-        rows = self._run(
+    def _blocks(self, space: int, model: int) -> Iterator[Block]:
+        """They are kept from a space's second search on. A command makes only one, and new memory is slow to get."""
+        keeps, known = space in self._cache, self._cache.pop(space, {})
+        kept = self._cache[space] = {}
+        if len(self._cache) > CACHED_SPACES:
+            del self._cache[next(iter(self._cache))]
+        for id, size, new in self._stream(
             f"select id, size, case when id in {listed(known)} then null else block end from memory_sketches"
             " where space = ? and model = ?",
             *(space, model),
-        )
-        self._cache[space] = {id: _decoded(size, new) if new else known[id] for id, size, new in rows}
-        if len(self._cache) > CACHED_SPACES:
-            del self._cache[next(iter(self._cache))]
-        return list(self._cache[space].values())
+        ):
+            yield (block := _decoded(size, new) if new else known[id])
+            if keeps:
+                kept[id] = block
 
 
 def _signs(vectors: list[Vector]) -> Block:

@@ -36,17 +36,14 @@ class Sqlite:
         is_new = not self.run("select 1 from sqlite_master where name = 'memory_format'")
         with self.transaction() if is_new else contextlib.nullcontext():
             prepare(self, name, is_new=is_new, **TYPES)
-        for setting in (
-            "journal_mode=wal",
-            "synchronous=normal",
-            "foreign_keys=on",
-            "temp_store=memory",
-            "cache_size=-32000",
-        ):
+        for setting in ("journal_mode=wal", "synchronous=normal", "foreign_keys=on", "temp_store=memory"):
             self.run(f"pragma {setting}")
 
     def run(self, sql: str, *values: object) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
+
+    def stream(self, sql: str, *values: object) -> Iterator[Any]:
+        return self._connection.execute(sql, values)
 
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         if rows:
@@ -59,7 +56,7 @@ class Sqlite:
             yield
 
     def encode(self, vector: Vector) -> bytes:
-        return vector.astype("<f4").tobytes()
+        return vector.astype("<f2").tobytes()
 
     def similarities(self, messages: Sequence[int], model: int, query: Vector) -> dict[int, float]:
         import numpy as np
@@ -67,8 +64,10 @@ class Sqlite:
         rows = self.run(
             f"select message, vector from memory_vectors where message in {listed(messages)} and model = ?", model
         )
-        vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), len(query))
-        return dict(zip((row[0] for row in rows), np.einsum("ij,j", vectors, query).tolist(), strict=True))
+        vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f2").reshape(len(rows), len(query))
+        return dict(
+            zip((row[0] for row in rows), np.einsum("ij,j", vectors.astype(np.float32), query).tolist(), strict=True)
+        )
 
     def scrub(self) -> None:
         self.run("vacuum")

@@ -20,7 +20,7 @@ re ve ll d there any some kind type 的 了 是 在 我 你 他 她 它 们 吗 
 COMMON = frozenset(stems([_COMMON_WORDS])[0])
 
 _SPEAKER = re.compile(r"([^\W\d_]{2,30})(?:: |\uff1a)")
-_TRAITS = {
+TRAITS = {
     ASKS: re.compile("[?\uff1f]"),
     ENDS_ASKING: re.compile("[?\uff1f]\\s*$", re.MULTILINE),
     TELLS_TIME: re.compile(
@@ -46,7 +46,7 @@ def terms_of(texts: Sequence[str], times: Sequence[float]) -> list[list[str]]:
         terms = [*(set(words) - COMMON), f"#{year}-{month}", f"#{year}-{month}-{day}", f"#-{month}", f"#-{month}-{day}"]
         if speaker := _SPEAKER.match(text):  # as messages from a group's chat or a transcript begin
             terms.append(f"@{speaker[1].lower()}")
-        found.append(terms + [trait for trait, pattern in _TRAITS.items() if pattern.search(text)])
+        found.append(terms + [trait for trait, pattern in TRAITS.items() if pattern.search(text)])
     return found
 
 

@@ -169,7 +169,7 @@ async def test_among_many_messages_the_sketches_find_the_nearest_whichever_proce
         await say(host, "I sold the sedan.")
         await store_errands(host, 1100)
         await command(host, "index")
-        assert await best(host, "pet") == "user: We adopted a puppy."
+        assert {await best(host, "pet") for _ in range(3)} == {"user: We adopted a puppy."}
         await other.delete_sessions([puppy])
         await say(other, "I like oolong.")
         await command(other, "index")

@@ -60,7 +60,7 @@ async def test_another_format_is_refused(opened, store):
     [
         ({"memory.store": "notes.txt"}, "cannot open .*notes.txt: file is not a database"),
         ({"memory.store": "mysql://x"}, "takes a file's path or a URL that starts with postgresql"),
-        ({"memory.store": "postgresql://me:hunter2@/x?wrong"}, "this is not a valid PostgreSQL URL.$"),
+        ({"memory.store": "postgresql://me:hunter2@/x?wrong"}, "not a valid PostgreSQL URL"),
         ({"memory.embedder": "minilm"}, "is none, local/NAME or PROVIDER/NAME"),
         ({"memory.working_schema": "nowhere:Profile"}, "memory.working_schema"),
     ],
@@ -72,6 +72,17 @@ async def test_a_wrong_setting_stops_the_run_and_says_why(home, settings, error)
         with pytest.raises(ConfigError, match=error):
             await say(host, "Hello", thread="t", settings=settings)
     assert (home / "notes.txt").read_text() == "Not a database. " * 20
+
+
+@pytest.mark.parametrize("password", ["hunter2", "x@hunter2", "x/hunter2", "hunter2%zz", "x hunter2"])
+async def test_the_password_is_in_no_message(tmp_path, password):
+    url = f"postgresql://user:{password}@/db?host={tmp_path}"
+    async with Host(plugins=["memory"], settings={"memory.store": url, "memory.embedder": "none"}) as host:
+        with pytest.raises(
+            ConfigError, match="not a valid" if password[:2] in ("x@", "x/") else "PostgreSQL"
+        ) as caught:
+            await say(host, "Hello", thread="t")
+    assert "hunter2" not in str(caught.value)
 
 
 @ONLY_SQLITE
