@@ -175,7 +175,7 @@ import os
 def test_with(kit):
     kit.load("greeter.py")
     assert kit.call("greet").text == "Hello."
-    assert not {{"MISTRAL_API_KEY", "HOOKHOST_MODEL"}} & set(os.environ)
+    assert not {{"MISTRAL_API_KEY", "HOOKHOST_MODEL", "CLAUDE_CONFIG_DIR"}} & set(os.environ)
 
 def test_without():
     assert (os.environ["MISTRAL_API_KEY"], os.environ["HOME"]) == ("mine", {os.environ["HOME"]!r})
@@ -184,7 +184,7 @@ def test_without():
     )
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "no:asyncio", "-W", "error", f"--basetemp={kit.home}"],
-        env=os.environ | {"MISTRAL_API_KEY": "mine", "HOOKHOST_MODEL": "mine"},
+        env=os.environ | {"MISTRAL_API_KEY": "mine", "HOOKHOST_MODEL": "mine", "CLAUDE_CONFIG_DIR": "mine"},
         capture_output=True,
         text=True,
     )
