@@ -195,7 +195,7 @@ class Service:
         return chat
 
     def _chat(self, params: p.InSession) -> Conversation:
-        id, open = params.session_id[:100], self._server.sessions
+        id, open = params.session_id, self._server.sessions
         if id not in open:
             raise ConfigError(f"No open session has the id {id}.{did_you_mean(id, open) or ' Call session/open.'}")
         return open[id]

@@ -1,6 +1,6 @@
 """The params and results of every message. Their docstrings go into the schema."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -10,6 +10,7 @@ from hookhost.events import PermissionRequest, UserQuestion
 VERSION = 1
 
 Asked = Literal["approval", "question", "trust"]
+Name = Annotated[str, Field(max_length=500)]  # a wrong one is compared with every known name, and quoted
 
 
 class Nothing(Data):
@@ -31,13 +32,13 @@ class Welcome(Data):
 class Opening(Data):
     """With `session_id`, a stored session, which goes on in its own folder. Otherwise a new one, in `cwd`."""
 
-    session_id: str | None = None
+    session_id: Name | None = None
     cwd: str | None = None
-    agent: str | None = None
+    agent: Name | None = None
 
 
 class InSession(Data):
-    session_id: str
+    session_id: Name
 
 
 class Prompt(Data):
@@ -46,7 +47,7 @@ class Prompt(Data):
     A stored session is opened if need be. With no `session_id`, a new one is.
     """
 
-    session_id: str | None = None
+    session_id: Name | None = None
     text: str | None = None
     images: tuple[Image, ...] = ()
     commands: bool = True
@@ -59,9 +60,9 @@ class Queued(InSession):
 class Choice(InSession):
     """What is left out stays as it is."""
 
-    model: str | None = None
-    effort: str | None = None
-    mode: str | None = None
+    model: Name | None = None
+    effort: Name | None = None
+    mode: Name | None = None
 
 
 class Compacting(InSession):
@@ -71,7 +72,7 @@ class Compacting(InSession):
 class Forking(InSession):
     """`entry` is an id or a label. By default the copy holds all of the current branch."""
 
-    entry: str | None = None
+    entry: Name | None = None
 
 
 class Listing(Data):

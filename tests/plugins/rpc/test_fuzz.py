@@ -43,7 +43,9 @@ def any_request(chance, session):
     method = chance.choice(sorted(SCHEMA["methods"]))
     fields = SCHEMA["$defs"][SCHEMA["methods"][method]["params"]["$ref"].rpartition("/")[2]]["properties"]
     params = {name: chance.choice(TEXTS) if chance.random() < 0.7 else any_value(chance) for name in fields}
-    params = {name: value for name, value in params.items() if chance.random() < 0.6 and (name, value) != ("cwd", "/")}
+    params = {name: value for name, value in params.items() if chance.random() < 0.6}
+    if "/" in str(params.get("cwd")) + str(params.get("model")):  # stay in the project, and spare litellm's slow import
+        params = {}
     if "session_id" in fields and method != "session/close" and chance.random() < 0.7:
         params["session_id"] = session
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}

@@ -246,6 +246,7 @@ def test_a_malformed_message_gets_its_error_and_the_server_goes_on(cli):
         (request("session/promt"), 7, -32601),
         (request(params=[1]), 7, -32602),
         (request("session/prompt", params={"txet": "Hi."}), 7, -32602),
+        (request("session/open", params={"session_id": "x" * 501}), 7, -32602),
         (request("session/open", params={"cwd": "missing\0"}), 7, -32000),
         (request("session/open", params={"session_id": "../x"}), 7, -32000),
         (request("session/open", params={"agent": "nobody"}), 7, -32000),
