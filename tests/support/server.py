@@ -21,8 +21,12 @@ class Request:
     body: dict
     port: int
 
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
     def __contains__(self, text):
-        return text in json.dumps(self.body, ensure_ascii=False)
+        return text in self.text
 
 
 class ModelServer(ThreadingHTTPServer):
