@@ -74,9 +74,14 @@ def redact_result(event: PostToolUse | PostToolUseFailure, ctx: Context) -> Rewr
     if (redact := _redactor(ctx)) is None:
         return None
     result = event.result
-    content = tuple(Text(text=redact(block.text)) if isinstance(block, Text) else block for block in result.content)
-    clean = result.model_copy(update={"content": content, "details": map_text(result.details, redact)})
-    return None if clean == result else Rewrite(result=clean)
+    content = tuple(
+        Text(text=clean) if isinstance(block, Text) and (clean := redact(block.text)) != block.text else block
+        for block in result.content
+    )
+    details = map_text(result.details, redact)
+    if content == result.content and details == result.details:
+        return None
+    return Rewrite(result=result.model_copy(update={"content": content, "details": details}))
 
 
 @PreToolUse.on(when=_redactor)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 MARKER = re.compile(r"\[redacted secret: [\w -]+\]")
-# Each format starts with fixed text, which is looked for first because that is far quicker.
+# Each format is one long word that starts with fixed text, which is looked for first because that is far quicker.
 FORMATS = (
     ("Anthropic key", "sk-ant-", r"[\w-]{20,}"),
     ("API key", "sk-", r"(?:(?:proj|svcacct|admin|or-v1)-[\w-]{20,}|(?=[A-Za-z]*\d)[A-Za-z0-9]{32,})"),
@@ -31,6 +31,8 @@ CREDENTIAL_NAME = r"(?i)(API_?KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_PWD
 NO_CREDENTIAL_NAME = (
     r"(?i)_(FILE|PATH|DIR|URL|URI|NAME|TYPE|ENV|ID)$|(CACHE|PARTITION|PRIMARY|PUBLIC|SORT)_KEY|^GIT_CONFIG"
 )
+_SHAPES = bytes(ord("w" if code > 127 or chr(code).isalnum() or chr(code) in "_-." else " ") for code in range(256))
+_SHORTEST_KEY = b"w" * 20
 
 
 class Redactor:
@@ -40,14 +42,24 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for name, value in self._own:
             text = text.replace(value, _marker(name))
-        for name, start, rest in FORMATS:
-            if start in text:
+        words = _long_words(text)
+        for name, start, rest in FORMATS if words else ():
+            if start in words:
                 text = re.sub(_whole(start, rest), _marker(name), text)
         if "PRIVATE KEY" in text:
             text = _without_private_keys(text)
-        if "ccess_key" in text or "CCESS_KEY" in text:
+        if "ccess_key" in words.lower():
             text = re.sub(AWS_SECRET, rf"\1{_marker('AWS secret key')}", text)
         return text
+
+
+def _long_words(text: str) -> str:
+    """Those that could be keys. They are a small part of ordinary text, so searching them saves most of the time."""
+    data = text.encode(errors="surrogatepass")
+    shape, words, end = data.translate(_SHAPES) + b" ", [], 0
+    while (start := shape.find(_SHORTEST_KEY, end)) >= 0:
+        words.append(data[start : (end := shape.find(b" ", start))])
+    return b" ".join(words).decode("latin-1")
 
 
 def _whole(start: str, rest: str) -> str:
@@ -75,6 +87,8 @@ def _marker(name: str) -> str:
 
 def _credentials(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for name, value in env.items():
+        if len(value) < 8:
+            continue
         found = re.findall(r"://[^/\s:@]*:([^/\s@]+)@", value) if "@" in value else []
         if name.endswith("_HEADERS"):
             found += [
