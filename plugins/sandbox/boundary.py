@@ -1,7 +1,10 @@
 """What a sandboxed call may see and change. Commands and file tools are both held to this one description."""
 
+import contextlib
 import functools
+import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,11 +27,12 @@ CREDENTIAL_VARIABLES = (
 )  # fmt: skip
 # Daemons such as Docker's listen here, and a read-only mount does not stop a connection to a socket.
 SOCKETS = ("/run", "/var/run")
+MAX_POINTER = 4096
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """All paths are resolved. `shown` are read-only folders inside hidden ones.
+    """All paths are resolved. `shown` are read-only folders inside hidden ones, or inside /tmp.
 
     `read_only` includes hookhost's own environment and editable plugins, from which it goes on importing.
     """
@@ -77,7 +81,9 @@ class Boundary:
         }
         pinned = [each for each in sorted(above) if not any(map(each.is_relative_to, protected))]
         opened = _opened(ctx, unless_in=(*writable, *_resolved([*map(configured, settings.hidden)])))
-        shown = _resolved([*ctx.output_folders, *resolver, *opened])
+        in_tmp = [each for each in _around(writable[0], writable) if TMP in each.parents]
+        behind = [each for each in in_tmp if not any(map(each.is_relative_to, (*writable, *_resolved(hidden))))]
+        shown = _resolved([*ctx.output_folders, *resolver, *opened, *behind])
         return cls((*writable, *pinned), read_only, _resolved(hidden), shown)
 
     @functools.cached_property
@@ -96,6 +102,27 @@ def _opened(ctx: Context, unless_in: tuple[Path, ...]) -> list[Path]:
     given = filter(None, (source(ctx) for source in ctx.services(RuleSource).values()))
     folders = (folder for rules in given for folder in rules.readable)
     return [each for each in folders if each == each.resolve() and not any(map(each.is_relative_to, unless_in))]
+
+
+def _around(project: Path, writable: tuple[Path, ...]) -> Iterator[Path]:
+    """The repositories that the project is in, or is a worktree of. git needs them, even if they are under /tmp."""
+    for folder in (project, *project.parents):
+        if (mark := folder / ".git").exists():
+            yield folder
+        entry = _named_in(mark)
+        # A command can make a .git file, but not the repository's own record of its worktrees.
+        recorded = entry and entry.parent.name == "worktrees" and _named_in(entry / "gitdir") == mark
+        if entry and recorded and not any(map(entry.is_relative_to, writable)):
+            yield entry.parent.parent
+
+
+def _named_in(file: Path) -> Path | None:
+    """The path that one of git's pointer files holds."""
+    with contextlib.suppress(OSError, ValueError):
+        if file.is_file() and file.stat().st_size < MAX_POINTER:
+            text = os.fsdecode(file.read_bytes()).removeprefix("gitdir: ").strip()
+            return Path(os.path.realpath(file.parent / text))
+    return None
 
 
 def _resolved(paths: list[Path]) -> tuple[Path, ...]:

@@ -237,6 +237,42 @@ async def test_settings_hold_from_a_subfolder_and_for_a_repository_made_writable
     assert [each.is_error for each in results] == [True, True, True, False] and "HIDDEN" not in repr(results)
 
 
+@pytest.fixture
+def repository_in_tmp():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        write_files(
+            main := Path(folder, "main"), {"top": "", "package/.hookhost/config.toml": "", "../secret": "HIDDEN"}
+        )
+        start = "git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm first"
+        subprocess.run(f"{start}; git worktree add -q ../tree", shell=True, check=True, cwd=main)
+        yield main
+
+
+async def in_sandbox(folder, *commands, **options):
+    agent = Agent(model=FakeModel([[call("bash", command=each) for each in commands], "Done."]), tools=["bash"])
+    async with Host(project=folder) as host:
+        return results_of(await host.run(agent, "Go.", cwd=folder, sandbox=True, mode="bypassPermissions", **options))
+
+
+@needs_sandbox
+@pytest.mark.parametrize("place", ["tree", "tree/package", "main/package"])
+async def test_git_works_in_a_worktree_or_a_package_of_a_repository_under_tmp(repository_in_tmp, place):
+    folder, git = repository_in_tmp.parent / place, repository_in_tmp / ".git"
+    commit = "git add new && git -c user.name=t -c user.email=t@example.com commit -qm second"
+    looks = "touch new; git status --short; git log --format=%s"
+    seen, *refused = await in_sandbox(folder, looks, commit, f"cat {git}/../../secret")
+    assert seen.text == "?? new\nfirst" and all(each.is_error for each in refused)
+    results = await in_sandbox(folder, commit, f"touch {git}/hooks/x", settings={"sandbox.writable": [str(git)]})
+    assert [each.is_error for each in results] == [False, True]
+
+
+@needs_sandbox
+async def test_a_git_file_that_a_command_made_shows_it_nothing_more(repository_in_tmp, project):
+    git = repository_in_tmp / ".git"
+    results = await in_sandbox(project, f"echo gitdir: {git}/worktrees/tree > .git", f"cat {git}/HEAD")
+    assert [each.is_error for each in results] == [False, True]
+
+
 @needs_sandbox
 async def test_searches_and_background_jobs_are_held_by_it_too(sandboxed, project, tmp_path):
     write_files(tmp_path, {"user/.ssh/key": "needle", "user/notes": "needle"})
