@@ -1,6 +1,6 @@
 """Allow, ask and deny rules in Claude Code's syntax, and modes for the calls that they leave open.
 
-actions.py works out what a call would do, reading shell commands with shell.py and programs.py. policy.py holds the
+actions.py works out what a call would do, with commands.py for a shell command. policy.py holds the
 order in which rules, protected files and the mode have their say.
 """
 

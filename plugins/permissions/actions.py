@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from hookhost import Context, Tool
 
+from .limits import MAX_PATH_PARTS, Uncheckable
 from .names import Names, names_of
 
 Kind = Literal["read", "edit"]
@@ -30,6 +31,8 @@ class Access(NamedTuple):
     @classmethod
     def of(cls, kind: Kind, written: str, path: str, deep: bool | None, removes: bool = False) -> "Access":
         """With `deep` None, it is deep if it is a folder."""
+        if "\0" in path or path.count("/") > MAX_PATH_PARTS:
+            raise Uncheckable("a path that no file can have")
         seeming = os.path.normpath(path)
         if ".." not in path and (mode := _mode_without_links(seeming)) is not None:
             return cls(kind, written, (seeming,), stat.S_ISDIR(mode) if deep is None else deep, removes)
@@ -59,8 +62,8 @@ class ShellActions:
     """
 
     source: str
-    doubt: str | None
-    hidden: str | None
+    doubt: str | None = None
+    hidden: str | None = None
     runs: list[Run] = field(default_factory=list)
     redirects: list[Access] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
@@ -71,7 +74,8 @@ class ShellActions:
 class Actions(NamedTuple):
     """`names` include the tool's aliases. `accesses` are the `files` that its inputs name, and those of its scripts.
 
-    `opaque` says that the call does something that its declared inputs do not tell.
+    `opaque` says that the call does something that its declared inputs do not tell, and `excess` what it has that
+    is past the limits, so that the rest is incomplete.
     """
 
     tool: Tool
@@ -82,23 +86,27 @@ class Actions(NamedTuple):
     urls: list[str]
     accesses: list[Access]
     opaque: bool
+    excess: str | None
 
 
 def actions_of(tool: Tool, input: dict[str, Any], ctx: Context) -> Actions:
     reads = tool.effect == "read"
-    files, scripts, urls = [], [], _values(input, tool.urls) if tool.urls else []
-    if tool.paths:
-        for text in _values(input, tool.paths) or (["."] if reads else []):
+    files, scripts, urls, excess = [], [], _values(input, tool.urls) if tool.urls else [], None
+    try:
+        for text in _values(input, tool.paths) or (["."] if reads else []) if tool.paths else ():
             path = str(ctx.path(text)) if text.startswith("~") else located(text, str(ctx.cwd))
             deep = False if reads and tool.screens_files else None
             files.append(Access.of("read" if reads else "edit", text, path, deep))
+        for command in _values(input, tool.commands) if tool.commands else ():
+            scripts.append(ShellActions(command.strip(" \t\n")))
+            _shell_reader()(scripts[-1], command, ctx)
+    except Uncheckable as error:
+        excess = str(error)
     accesses = files
-    if tool.commands:
-        for command in _values(input, tool.commands):
-            scripts.append(script := _shell_reader()(command, ctx))
-            accesses = accesses + script.accesses
+    for script in scripts:
+        accesses = accesses + script.accesses
     opaque = not (reads or files or scripts or urls)
-    return Actions(tool, names_of(tool, *tool.aliases), input, files, scripts, urls, accesses, opaque)
+    return Actions(tool, names_of(tool, *tool.aliases), input, files, scripts, urls, accesses, opaque, excess)
 
 
 def located(text: str, folder: str) -> str:
@@ -119,11 +127,11 @@ def _mode_without_links(path: str) -> int | None:
 
 
 @functools.cache
-def _shell_reader() -> Callable[[str, Context], ShellActions]:
+def _shell_reader() -> Callable[[ShellActions, str, Context], None]:
     """It is imported for the first command."""
-    from .commands import shell_actions
+    from .commands import read_command
 
-    return shell_actions
+    return read_command
 
 
 def _values(input: dict[str, Any], names: Sequence[str]) -> list[str]:

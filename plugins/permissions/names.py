@@ -1,6 +1,7 @@
 """The names and values by which rules speak of a call."""
 
 import functools
+import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -21,6 +22,11 @@ def plain_name(tool: str) -> str:
     """`WebFetch` and `web_fetch` are one tool, and `Task` is the old name of `Agent`."""
     name = tool.casefold()
     return name if name.startswith("mcp__") else {"task": "agent"}.get(name, name.replace("_", ""))
+
+
+def claude_spelling(name: str) -> str:
+    """Of an MCP tool, or of a pattern for some. It is among the tool's aliases, if it is not its name."""
+    return re.sub(r"[^A-Za-z0-9_*-]", "_", name)
 
 
 def names_of(tool: Tool, *aliases: str) -> Names:

@@ -2,10 +2,8 @@
 
 import fnmatch
 import functools
-import itertools
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from hookhost import Context, manual_folder
@@ -23,7 +21,7 @@ SENSITIVE = frozenset(
         ".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile",
     }
 )  # fmt: skip
-MAX_WALK = 50_000
+MAX_DOTTED = 255
 
 
 def within(path: str, folder: str) -> bool:
@@ -98,7 +96,10 @@ class Places:
 
 def _protection_by_name(written: str, *, cautious: bool) -> str | None:
     """For a path that the shell works out as it runs."""
-    dotted = [re.sub(r"\{.*\}", "*", part) for part in written.casefold().split("/") if part[:1] == "."]
+    parts = {part for part in written.casefold().split("/") if part[:1] == "."}
+    if sum(map(len, parts)) > MAX_DOTTED:
+        return "may be one of hookhost's own files"
+    dotted = [re.sub(r"\{.*\}", "*", part) for part in parts]
     if MENTIONS_OWN_FILES.search(written) or any(fnmatch.filter(OWN_FILES, each) for each in dotted):
         return "may be one of hookhost's own files"
     return "may be a file that other programs run or trust" if cautious and SENSITIVE.intersection(dotted) else None
@@ -112,11 +113,3 @@ def _project_of(ctx: Context) -> Path:
     above = _project_of(parent)
     inside = parent.cwd.relative_to(above).parts if parent.cwd.is_relative_to(above) else ()
     return ctx.cwd.parents[len(inside) - 1] if inside and ctx.cwd.parts[-len(inside) :] == inside else ctx.cwd
-
-
-def below(folder: str) -> Iterator[str | None]:
-    """The paths inside a folder that a command goes through, ending in None if they are too many to check."""
-    paths = (f"{root}/{name}" for root, folders, files in os.walk(folder) for name in (*folders, *files))
-    yield from itertools.islice(paths, MAX_WALK)
-    if next(paths, None):
-        yield None

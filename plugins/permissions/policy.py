@@ -70,6 +70,8 @@ class Policy:
             changes = [need for need in needs if not need.reads]
             if edits := [need for need in changes if need.edits]:
                 return Deny(f"It {_listed(edits)}, and the mode {mode_name} changes nothing.")
+        if actions.excess:
+            return Ask(f"It cannot be checked, because it has {actions.excess}.")
         if question := self._question(actions, cautious=not mode.skips_caution):
             return Ask(question)
         if changes:
@@ -89,7 +91,13 @@ class Policy:
         only_reads = actions.tool.effect == "read" and not (actions.scripts or actions.urls)
         if only_reads and all(map(self._places.at_hand, actions.files)):  # the usual call, which needs no allow rule
             return []
-        return Needs(self._allowed(), self._places, actions.tool).of(actions)
+        needs = Needs(allowed := self._allowed(), self._places, actions.tool).of(actions)
+        if actions.tool.name.startswith("mcp__") and not all(need.covered_by for need in needs):
+            from .spellings import allowing
+
+            if rule := allowing(actions.tool, actions.input, allowed, self._ctx):
+                return [need._replace(covered_by=rule) for need in needs]
+        return needs
 
     def _question(self, actions: Actions, *, cautious: bool) -> str | None:
         """What must be asked whatever the allow rules and the mode say."""
@@ -138,7 +146,7 @@ class Policy:
             return False
         rules = Restrictions(RuleList([Placed(text=rule, place="")], restricts=True), self._places, blocks_edits=False)
         actions = actions_of(tool, input, self._ctx)
-        return bool(rules.covering(actions) or rules.doubt(actions))
+        return bool(rules.covering(actions) or actions.excess or rules.doubt(actions))
 
     def hides(self, tool: str, folder: Path) -> Callable[[str], bool]:
         """A search is not asked about file by file, so what an ask rule covers shows only in a search of that place."""

@@ -118,15 +118,19 @@ SEARCHERS = ("egrep", "fgrep", "grep", "rg")
 OTHER_EDITORS = ("chgrp", "chmod", "chown", "dd", "install", "ln", "patch", "rsync", "shred", "truncate", "unlink")
 
 
+def is_recognised(program: str) -> bool:
+    return program.rpartition("/")[2].casefold() in _RECOGNISED
+
+
 def behaviour(words: Sequence[Word]) -> Behaviour:
     name, arguments = words[0].text, words[1:]
     if name in ("echo", ":"):
         return Behaviour("reads")
-    if (bare := name.rpartition("/")[2].casefold()) not in _RECOGNISED:
+    if not is_recognised(name):
         return _ANYTHING
     if all(word.known for word in arguments) and (known := _SPECIAL.get(name, _listed)(name, arguments)):
         return known
-    return _guessed(bare, arguments)
+    return _guessed(name.rpartition("/")[2].casefold(), arguments)
 
 
 def _guessed(name: str, arguments: Sequence[Word]) -> Behaviour:

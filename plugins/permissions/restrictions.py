@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ from hookhost import Tool
 from .actions import Access, Actions
 from .index import Index
 from .names import host_of, main_input, plain_name
-from .places import Places, below
+from .places import Places
 from .rules import Rule, RuleList
 
+MAX_WALK = 50_000
 WRITING_TOOLS = ("edit", "write", "multiedit", "notebookedit")
 
 
@@ -59,12 +60,13 @@ class Restrictions:
                     return f"`{start}...` may turn out to match {rule}."
         if actions.urls and rules.among(names.web).rules and any(host_of(url) is None for url in actions.urls):
             return "The URL's host cannot be checked against the rules."
+        room = MAX_WALK
         for access in actions.accesses:
             if (access.deep or not access.paths) and (index := self._for_access(access, actions)).rules:
                 if not access.paths:
                     return f"`{access.written}` cannot be checked against the rules before the command runs."
-                for path in below(access.paths[-1]):
-                    if path is None:
+                for path in _below(access.paths[-1]):
+                    if (room := room - 1) < 0:
                         return f"{access.written} holds too many files to check against the rules."
                     if found := index.for_path(path, self._anchors):
                         return f"{access.written} holds {path}, which {found[0]} covers."
@@ -82,6 +84,10 @@ class Restrictions:
     def _for_access(self, access: Access, actions: Actions) -> Index:
         general = self._for_kind[access.kind]
         return self.rules.among(general + actions.names.own if access in actions.files else general)
+
+
+def _below(folder: str) -> Iterator[str]:
+    return (f"{root}/{name}" for root, folders, files in os.walk(folder) for name in (*folders, *files))
 
 
 def _for_inputs(own: Index, tool: Tool, input: dict[str, Any]) -> Rule | None:

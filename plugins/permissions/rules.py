@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from hookhost import Placed, SettingError
 
 from .index import Index
-from .names import plain_name
+from .limits import MAX_BYTES, MAX_PATTERN
+from .names import claude_spelling, plain_name
 from .patterns import CommandPattern, PathPattern
 
 PATH_TOOLS = ("read", "edit", "write", "multiedit", "notebookedit")
+_RULE = re.compile(r"""((?i:mcp__)[^\s(),;|'"]+|[A-Za-z0-9_*-]+)(?:\((.*)\))?""", re.DOTALL)
 
 
 class Rule:
@@ -50,19 +52,23 @@ def problem_with(text: str, /, *, restricts: bool) -> str | None:
 
 def _split(text: str, restricts: bool) -> tuple[str, str]:
     """The tool's name and the pattern."""
-    if (match := re.fullmatch(r"(?as)([\w*-]+)(?:\((.*)\))?", text.strip())) is None:
-        raise ValueError(f"{text!r} is not a rule. Write TOOL or TOOL(PATTERN), one in each rule.")
-    tool, spec = plain_name(match[1]), match[2] and match[2].strip()
+    if (match := _RULE.fullmatch(text.strip())) is None:
+        raise ValueError(f"{text!r:.200} is not a rule. Write TOOL or TOOL(PATTERN), one in each rule.")
+    tool, spec = plain_name(claude_spelling(match[1]) if restricts else match[1]), match[2] and match[2].strip()
     if restricts and tool == "bash" and spec:
         spec = re.sub(" +", " ", spec)
     if problem := _problem(tool, spec, restricts):
-        raise ValueError(f"{text!r} is not a rule. {problem}")
+        raise ValueError(f"{text!r:.200} is not a rule. {problem}")
     return tool, "" if spec is None or (spec == "*" and tool not in PATH_TOOLS) else spec
 
 
 def _problem(tool: str, spec: str | None, restricts: bool) -> str:
+    if len(tool) + len(spec or "") > (longest := MAX_BYTES if tool == "bash" else MAX_PATTERN):
+        return f"It is longer than {longest:,} characters."
     if "*" in tool and not restricts and not re.match(r"mcp__[^*]+__", tool):
         return "An allow rule can use * in a tool's name only after mcp__SERVER__."
+    if not tool.isascii() and any(not (part.isascii() or re.search("[a-z0-9]", part)) for part in tool.split("__")):
+        return "Other names are spelt alike here. Use the one that `hookhost mcp list --tools` shows."
     if spec is None:
         return ""
     if "*" in tool:
@@ -90,6 +96,7 @@ class RuleList:
         self._restricts = restricts
         self._whole = {rule.tool: rule for rule in reversed(self.rules) if not rule.spec}
         self._globs = [rule for rule in self.rules if "*" in rule.tool]
+        self.for_servers = [rule for rule in self.rules if rule.tool.startswith("mcp__")]
         self._indexes: dict[tuple[str, ...], Index] = {}
 
     def whole(self, tools: tuple[str, ...]) -> Rule | None:

@@ -8,10 +8,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .limits import MAX_BYTES, Uncheckable
 from .words import Word
 
-MAX_BYTES = 100_000
-MAX_COMMANDS = 500
+MAX_BARE = 900  # too short to be past any limit
 START = frozenset({"."})
 OPENERS = frozenset({"(", "{", "!", "if", "then", "elif", "else", "while", "until", "do"})
 CLOSERS = frozenset({"}", "fi", "done"})
@@ -19,7 +19,7 @@ RESERVED = OPENERS | CLOSERS | {"[[", "]]", "case", "coproc", "esac", "for", "fu
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=", re.ASCII)
 _NOT_BARE = RESERVED | {"cd", "unset", "unsetenv"}
 _BARE_COMMAND = re.compile(
-    r"(([\w./][\w./+-]*+)(?: [\w./:,+@%-][\w./:,+@%=-]*+)*+)"
+    r"(([\w./][\w./+-]*+)(?: [\w./:,+@%-][\w./:,+@%=-]*+(?!>))*+)"
     r"(?: 2?>>? ?([\w./][\w./-]*+))?(?: 2>&1)?"
     r"(?:(?: &&| \|\|?|;) (?!\Z)|\Z)",
     re.ASCII,
@@ -49,10 +49,10 @@ class Script(NamedTuple):
 
 
 def parse(text: str) -> Script:
-    if len(text.encode()) > MAX_BYTES:
-        return Script((), f"over {MAX_BYTES:,} bytes")
-    if steps := bare_steps(text):
+    if len(text) <= MAX_BARE and (steps := bare_steps(text)):
         return Script(steps)
+    if len(text.encode()) > MAX_BYTES:
+        raise Uncheckable(f"over {MAX_BYTES:,} bytes")
     from .shell import read_script
 
     return read_script(text)
@@ -72,4 +72,4 @@ def bare_steps(text: str) -> list[Command | Redirect] | None:
         if target:
             steps.append(Redirect(Word(target), True))
         position = found.end()
-    return steps if len(steps) <= MAX_COMMANDS else None
+    return steps

@@ -6,17 +6,15 @@ listed here, a word that words.py accepts, or plain white space. Anything else i
 """
 
 import contextlib
-import functools
 import os
 import re
 import sys
 from collections.abc import Iterator
 
-import tree_sitter
-import tree_sitter_bash
 from tree_sitter import Node
 
-from .script import ASSIGNMENT, CLOSERS, MAX_COMMANDS, OPENERS, RESERVED, START, Command, Redirect, Script
+from .script import ASSIGNMENT, CLOSERS, OPENERS, RESERVED, START, Command, Redirect, Script
+from .syntax import syntax_tree
 from .words import SUBSTITUTION, NotUnderstood, Word, read_word
 
 MAX_FOLDERS = 16
@@ -34,19 +32,13 @@ BLANK_LINES = re.compile(rb"(?:[ \t\n]|(?<=[ \t\n])\\\n)*")
 
 def read_script(text: str) -> Script:
     source = text.encode()
-    root = _parser().parse(source).root_node
+    root = syntax_tree(source)
     try:
         if control := re.search(r"[\0-\x08\x0b-\x1f\x7f]", text):
             raise NotUnderstood(ascii(control[0]))
         return _Reader(source).script(root)
-    except (NotUnderstood, RecursionError) as error:
-        part = str(error) if isinstance(error, NotUnderstood) else ""
-        return Script(list(_guesses(root)), doubt=part[:60] or text[:60])  # never empty, so never taken for none
-
-
-@functools.cache
-def _parser() -> tree_sitter.Parser:
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    except NotUnderstood as error:
+        return Script(list(_guesses(root)), doubt=str(error)[:60] or text[:60])  # never empty, so never taken for none
 
 
 def _text(node: Node) -> str:
@@ -61,11 +53,10 @@ def _guesses(root: Node) -> Iterator[Command | Redirect]:
             return read_word(_text(node).strip())
         return Word(_text(node), known=False)
 
-    nodes, found = [root], 0
-    while nodes and found < MAX_COMMANDS:
+    nodes = [root]
+    while nodes:
         nodes += reversed((node := nodes.pop()).children)
         if node.type == "command" and (name := node.child_by_field_name("name")):
-            found += 1
             yield Command([*map(guess, [name, *node.children_by_field_name("argument")])], _text(node))
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             yield Redirect(guess(target), writes=">" in _text(node))
@@ -83,8 +74,8 @@ class _Reader:
 
     def script(self, root: Node) -> Script:
         self._statement(root)
-        if root.has_error or not BLANK_LINES.fullmatch(self._source, self._position) or len(self._steps) > MAX_COMMANDS:
-            raise NotUnderstood(self._source[self._position :].decode(errors="replace").strip() or "its syntax or size")
+        if root.has_error or not BLANK_LINES.fullmatch(self._source, self._position):
+            raise NotUnderstood(self._source[self._position :].decode(errors="replace").strip() or "its syntax")
         return Script(self._steps)
 
     def _statement(self, node: Node) -> None:

@@ -41,12 +41,14 @@ HARMLESS_VARIABLES = re.compile(
     r"RUST_BACKTRACE|RUST_LOG|TZ"
 )
 GIT_VALUED = ("-C", "-c", "--git-dir", "--namespace", "--work-tree")
-MAX_LOOK_AHEAD = 30
+MAX_WRAPPERS = 10
 
 
 def unwrap(words: Sequence[Word], assigned: tuple[str, ...]) -> tuple[Sequence[Word], tuple[str, ...]]:
     """The command inside any transparent wrappers, and the variables `assigned` with those that `env` sets."""
-    while words and (pattern := TRANSPARENT.get(words[0].text)) is not None:
+    for _ in range(MAX_WRAPPERS):
+        if not words or (pattern := TRANSPARENT.get(words[0].text)) is None:
+            break
         found = re.match(pattern, "".join(f"{word.text}\0" for word in words[1:]))
         count = 1 + (found[0].count("\0") if found else len(words))
         name = words[count].text if count < len(words) else "-"
@@ -73,7 +75,7 @@ def is_harmless(variable: str, *, exported: bool) -> bool:
 
 def possible_commands(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
     """Every command that these words may run, as written and by its bare name. For rules that restrict."""
-    starts = range(min(len(words), MAX_LOOK_AHEAD) if _bare(words[0]).text in RUNNERS else 1)
+    starts = range(len(words) if _bare(words[0]).text in RUNNERS else 1)
     for start in (at for at in starts if at == 0 or not words[at].text.startswith("-")):
         bare = _bare(words[start])
         names = {each.text: each for each in (words[start], bare, Word(bare.text.casefold(), bare.known))}

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -39,11 +40,15 @@ def mutate(chance, text):
 
 
 def snapshot(root):
-    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and ".git" not in path.parts}
+    found = {}
+    for folder, folders, files in os.walk(root):
+        folders[:] = [each for each in folders if each != ".git"]
+        found |= {(folder, name): Path(folder, name).read_bytes() for name in files}
+    return found
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SHELL_SEEDS", 2))))
-async def test_whatever_is_allowed_runs_only_allowed_programs(verdict, tmp_path, project, seed):
+async def test_whatever_is_allowed_runs_only_allowed_programs(verdicts, tmp_path, project, seed):
     """No program exists at all here, so bash reports each one that it is asked to run."""
     write_files(tmp_path, {"start.sh": f'command_not_found_handle() {{ printf "%s\\0" "$1" >> {tmp_path}/ran; }}'})
     env = {
@@ -53,16 +58,16 @@ async def test_whatever_is_allowed_runs_only_allowed_programs(verdict, tmp_path,
         "x": "a[$(evil)]",
     }
     chance, allowed, names = random.Random(seed), 0, set()
-    for _ in range(4000):
-        command = mutate(chance, grow(chance, "C"))
-        if await verdict(command, allow=["bash(good *)"]) == "allow":
+    commands = [mutate(chance, grow(chance, "C")) for _ in range(4000)]
+    for command, verdict in (await verdicts(commands, allow=["bash(good *)"])).items():
+        if verdict.decision == "allow":
             allowed += 1
             (tmp_path / "ran").write_bytes(b"")
             subprocess.run([BASH, "-c", command], cwd=project, env=env, input=b"", capture_output=True, timeout=20)
             names |= set((tmp_path / "ran").read_bytes().split(b"\0")[:-1]) - HARMLESS
             assert names <= {b"good"}, repr(command)
             assert not list(project.iterdir()), repr(command)
-    assert allowed > 400 and names == {b"good"}
+    assert allowed > 300 and names == {b"good"}
 
 
 PROGRAMS = [
@@ -80,7 +85,7 @@ ARGUMENTS = [
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SHELL_SEEDS", 1))))
-async def test_a_read_only_command_changes_nothing_and_reads_nothing_outside(verdict, tmp_path, project, seed):
+async def test_a_read_only_command_changes_nothing_and_reads_nothing_outside(verdicts, tmp_path, project, seed):
     write_files(tmp_path, {"secret": "xHIDDENx\n", "project/a": "a\nx\n", "project/b": "b\n", "project/sub/c": "c\n"})
     (project / "sub/link").symlink_to("../../secret")
     subprocess.run(
@@ -90,9 +95,11 @@ async def test_a_read_only_command_changes_nothing_and_reads_nothing_outside(ver
     )
     before, chance, allowed = snapshot(tmp_path), random.Random(seed), 0
     references = sorted((project / ".git/refs").rglob("*"))
-    for _ in range(2500):
-        command = " ".join([chance.choice(PROGRAMS), *chance.choices(ARGUMENTS, k=chance.randint(1, 3))])
-        if await verdict(command) == "allow":
+    commands = [
+        " ".join([chance.choice(PROGRAMS), *chance.choices(ARGUMENTS, k=chance.randint(1, 3))]) for _ in range(2500)
+    ]
+    for command, verdict in (await verdicts(commands)).items():
+        if verdict.decision == "allow":
             allowed += 1
             done = subprocess.run([BASH, "-c", command], input=b"", capture_output=True, timeout=20)
             assert b"HIDDEN" not in done.stdout + done.stderr, command

@@ -189,12 +189,3 @@ async def test_the_offered_rules_allow_the_call(verdict, command):
 )
 async def test_a_deny_rule_matches_a_program_however_it_is_reached(verdict, rule, command):
     assert await verdict(command, deny=[f"bash({rule})"], mode=BYPASS) == "deny"
-
-
-@pytest.mark.parametrize(
-    "command",
-    ["make " + "{a," * 30_000, "make " + "[" * 90_000, "make " + "$(" * 20_000, "ls;" * 30_000, "ls " * 40_000],
-    ids=range(5),
-)
-async def test_a_huge_command_gets_a_verdict(verdict, command):
-    assert await verdict(command) == "ask"

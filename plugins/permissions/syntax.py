@@ -1,0 +1,49 @@
+"""tree-sitter's parse of a command, within the limits."""
+
+import functools
+import time
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from .limits import MAX_COMMANDS, MAX_DEPTH, MAX_PARSER_SECONDS, MAX_PIPES, MAX_TOKENS, Uncheckable
+
+PIECE = 256
+
+
+def syntax_tree(source: bytes) -> Node:
+    if source.count(b"|") > MAX_PIPES:
+        raise Uncheckable(f"over {MAX_PIPES:,} of the character |")
+    if len(source) > PIECE:
+        _parse_against_the_clock(source)
+    root = Parser(_bash()).parse(source).root_node
+    if root.descendant_count > MAX_DEPTH:
+        _check_size(root)
+    return root
+
+
+@functools.cache
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def _parse_against_the_clock(source: bytes) -> None:
+    """The parser cannot be interrupted, but it can be given the text in pieces, and then no more."""
+    give_up = time.thread_time() + MAX_PARSER_SECONDS
+    Parser(_bash()).parse(lambda at, _: source[at : at + PIECE] if time.thread_time() < give_up else b"")
+    if time.thread_time() >= give_up:
+        raise Uncheckable("syntax that takes too long to parse")
+
+
+def _check_size(root: Node) -> None:
+    if root.descendant_count > MAX_TOKENS:
+        raise Uncheckable(f"over {MAX_TOKENS:,} words and operators")
+    level, commands = [root], 0
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in node.children]
+        commands += sum(node.type == "command" for node in level)
+        if commands > MAX_COMMANDS:
+            raise Uncheckable(f"over {MAX_COMMANDS} commands")
+        if not level:
+            return
+    raise Uncheckable(f"over {MAX_DEPTH} levels of nesting")
