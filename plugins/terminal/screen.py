@@ -61,7 +61,8 @@ class Screen(Application[None]):
 
     def pace(self, *, busy: bool) -> None:
         """While events pour in, frames are rationed. Otherwise a key is drawn at once."""
-        self.min_redraw_interval = FRAME_SECONDS if busy else None
+        # Not None: a frame that was put off reads this again, and if that fails, nothing is ever drawn again.
+        self.min_redraw_interval = FRAME_SECONDS if busy else 0
 
     def print_remaining(self) -> None:
         rows, self._unprinted = self._unprinted, []

@@ -316,6 +316,38 @@ def test_plugins_add_to_the_screen_follow_a_reload_and_fail_alone(start, server,
     terminal.until(lambda: "no role named acent. Did you mean accent?" in " ".join(terminal.text.split()))
 
 
+ENDS_BETWEEN_FRAMES = """
+import asyncio
+from prompt_toolkit.application import get_app
+from hookhost import hookimpl
+
+async def press(draft, ctx):
+    screen, drawn = get_app(), asyncio.Event()
+
+    def ration_a_frame_and_end():
+        screen.invalidate()
+        screen.pace(busy=False)
+        drawn.set()
+
+    screen.after_render += lambda _: drawn.is_set() or asyncio.get_running_loop().call_soon(ration_a_frame_and_end)
+    screen.pace(busy=True)
+    screen.invalidate()
+    await drawn.wait()
+    return "alive"
+
+@hookimpl
+def register(registry):
+    registry.key_binding("ctrl+t", press)
+"""
+
+
+def test_the_screen_stays_alive_when_a_run_ends_while_a_frame_is_put_off(start, home):
+    write_files(home, {"extensions/race.py": ENDS_BETWEEN_FRAMES})
+    terminal = start()
+    terminal.type(CTRL_T)
+    terminal.until(lambda: terminal.draft == "alive")
+
+
 WAKER = """
 from hookhost import Agent, hookimpl
 
