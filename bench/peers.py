@@ -13,10 +13,11 @@ PYTHON_DRIVERS = {  # name: (environment, driver)
     "litellm": ("litellm", "floor_litellm"),
     "sdk": ("anthropic", "floor_sdk"),
     "httpx2": ("anthropic", "floor_httpx"),
+    "libcurl": ("hookhost", "floor_curl"),
     "hookhost-sdk": ("hookhost", "own_sdk"),
 }
 RIVALS = ["pi", "pi-sdk", "claude", "openai-agents", "mastra", "pydantic-ai"]
-FLOORS = ["litellm", "sdk", "httpx2"]  # bare loops, which show what the libraries alone cost
+FLOORS = ["litellm", "sdk", "httpx2", "libcurl"]  # bare loops, which show what the libraries alone cost
 OWN = {  # name: the flags of `hookhost run`, or None for the library
     "hookhost": ["--model", f"anthropic/{MODEL}"],
     "hookhost-chat": ["--model", "openai/mock"],
