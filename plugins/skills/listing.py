@@ -49,9 +49,8 @@ def _remarks(skill: Skill, library: Library, ctx: Context) -> Iterator[str]:
 
 async def _total(index: str, ctx: Context) -> str:
     tokens = estimate_tokens(await described(ctx) or "")
-    return (
-        f"Costs are in tokens. The {index} index puts {tokens:,} in every request, for {len(resident(ctx)):,} skills."
-    )
+    skills = f"{(count := len(resident(ctx))):,} skill{'s' * (count != 1)}"
+    return f"Costs are in tokens. The {index} index puts {tokens:,} in every request, for {skills}."
 
 
 def _unused(library: Library, ctx: Context) -> Iterator[str]:

@@ -112,6 +112,7 @@ async def test_the_users_repository_is_never_written_and_runs_nothing(terminal, 
     sh(f"git config core.fsmonitor {script}; git config --global core.hooksPath {script.parent}")
     sh("git config --global core.autocrlf true")
     monkeypatch.setenv("GIT_INDEX_FILE", str(project / ".git/index"))
+    monkeypatch.setenv("GIT_OBJECT_DIRECTORY", str(project / ".git/objects"))
     before = picture_of(project, without=())
     await terminal.bash("echo 4 > a; touch b")
     await terminal.send("/rewind")

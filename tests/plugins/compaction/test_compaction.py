@@ -85,17 +85,23 @@ def warnings(session):
 
 @pytest.mark.parametrize("strategy", ["clear_output", "summary", "chunks", "window"])
 async def test_each_strategy_keeps_a_long_run_inside_the_window(session, strategy):
-    pin = PostToolUse.on(lambda event: AddContext("RULE-7", pinned=True) if event.input["number"] == 1 else None)
+    pin = PostToolUse.on(lambda event: AddContext("Be brief.", pinned=True) if event.input["number"] == 1 else None)
     model = Reader(30, window=8000)
     assert (await session(model, "THE TASK", plugins=[pin], strategies=[strategy], keep_turns=2)).output == "Done."
     last = model.requests[-1]
     assert model.refused == 0 and len(of_type(session.events, PostCompact)) >= 3
-    assert all(each in text_of(last) for each in ("THE TASK", "RULE-7", page(28), page(29))) and page(0) not in text_of(
+    assert all(each in text_of(last) for each in ("THE TASK", "Be brief.", page(28), page(29))) and page(0) not in text_of(
         last
     )
     assert bool(model.summaries) == (strategy in ("summary", "chunks"))
     assert sum(entry.type == "message" and entry.message.role == "tool" for entry in session.entries) == 30
     assert {each.plugin for each in of_type(session.events, CacheBreak)} == {"compaction"}
+
+
+@pytest.mark.parametrize("strategy", ["clear_output", "summary", "chunks", "window"])
+async def test_each_strategy_keeps_the_last_turns_as_they_are(session, strategy):
+    await session(model := Reader(5), "Go.", "/compact", "On.", strategies=[strategy], keep_turns=3)
+    assert [number for number in range(5) if page(number) in text_of(model.requests[-1])] == [3, 4]
 
 
 async def test_a_low_threshold_is_kept_to(session):

@@ -40,12 +40,12 @@ async def test_a_skill_is_reached_by_its_folder_and_by_its_name(go, pdf, prompt)
 
 @pytest.mark.parametrize("start", [("/pdf",), ("Go.", LOAD)])
 async def test_a_loaded_skill_survives_compaction(go, pdf, start):
-    pdf()
+    pdf(body="RULE-7 holds.")  # the name alone would be carried over as an identifier
     session = (await go(*start, "Chatter. " * 500)).session
     await go("More.", session=session)
     await go("/compact", "A summary.", session=session, settings={"compaction.keep_turns": 0})
     sent = "".join((await go("And?", session=session)).sent)
-    assert ("RULE-7" in sent, "A summary." in sent, "Chatter." in sent) == (True, True, False)
+    assert ("RULE-7 holds." in sent, "A summary." in sent, "Chatter." in sent) == (True, True, False)
 
 
 async def test_skills_never_pin_so_much_that_compaction_has_no_room(go, pdf):
