@@ -10,8 +10,9 @@ from ..contracts.printable import printable
 
 
 def show(text: str) -> None:
-    """On standard output."""
-    print(printable(text))
+    """On standard output. What its encoding lacks is escaped, as Python does on standard error."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def say(text: str) -> None:

@@ -90,9 +90,9 @@ async def test_each_strategy_keeps_a_long_run_inside_the_window(session, strateg
     assert (await session(model, "THE TASK", plugins=[pin], strategies=[strategy], keep_turns=2)).output == "Done."
     last = model.requests[-1]
     assert model.refused == 0 and len(of_type(session.events, PostCompact)) >= 3
-    assert all(each in text_of(last) for each in ("THE TASK", "Be brief.", page(28), page(29))) and page(0) not in text_of(
-        last
-    )
+    assert all(each in text_of(last) for each in ("THE TASK", "Be brief.", page(28), page(29))) and page(
+        0
+    ) not in text_of(last)
     assert bool(model.summaries) == (strategy in ("summary", "chunks"))
     assert sum(entry.type == "message" and entry.message.role == "tool" for entry in session.entries) == 30
     assert {each.plugin for each in of_type(session.events, CacheBreak)} == {"compaction"}

@@ -74,7 +74,8 @@ def test_the_chart_shows_the_next_request_and_stores_nothing(cli, server, projec
     assert [path.read_bytes() for path in cli.session_files()] == [stored]
 
 
-def test_the_chart_needs_no_model_and_is_in_the_help(cli):
+def test_the_chart_needs_no_model_nor_utf_8_and_is_in_the_help(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     shown = cli("context", "--mode", "plan").stdout
     assert "exit_plan_mode" in shown and "Be brief" not in shown
     assert "context " in cli("--help").stdout and "--full" in cli("context", "--help").stdout
