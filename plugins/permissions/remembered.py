@@ -34,8 +34,9 @@ def add(ctx: Context, new: Sequence[str], *, for_good: bool) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # One line for each rule, appended in one write, so that two runs cannot undo each other's.
         lines = [json.dumps({"version": FORMAT_VERSION, "folder": str(ctx.cwd), "allow": rule}) + "\n" for rule in new]
+        unended = path.exists() and path.read_bytes()[-1:] not in b"\n"  # as an editor may leave it
         with path.open("a", encoding="ascii") as file:
-            file.write("".join(lines))
+            file.write("\n" * unended + "".join(lines))
     else:
         ctx.root.state.setdefault("allow", []).extend(new)
     ctx.root.scratch.pop("remembered", None)

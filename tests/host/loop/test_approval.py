@@ -32,11 +32,11 @@ async def never(request):
         (lambda request: Deny("Use write."), "Use write."),
         (lambda request: "yes", "returned 'yes'"),
         (lambda request: 1 / 0, "ZeroDivisionError"),
-        (never, "Nobody approved it within 0.5 s."),
+        (never, "Nobody approved it within 0.2 s."),
     ],
 )
 async def test_a_callback_approves_and_anything_but_a_yes_denies(project, callback, expected):
-    settings = {"approval_timeout": 0.5}
+    settings = {"approval_timeout": 0.2} if callback is never else {}
     result, _, _ = await run_script(
         [TOUCH, "Done."], "permissions", "coding", tools=["*"], can_use_tool=callback, settings=settings
     )
@@ -55,6 +55,22 @@ async def test_an_approval_holds_once_for_the_session_or_for_good(home, project,
         await host.run(agent, "Anew.", **approve)
     assert asked == [("bash(touch x)",)] * questions
     assert [path.name for path in project.iterdir()] == ["x"]
+
+
+async def test_saved_approvals_survive_an_editor_and_a_damaged_one_is_reported(home):
+    async def run(command, **options):
+        async with Host(plugins=["coding", "permissions"], home=home) as host:
+            agent = Agent(model=FakeModel([call("bash", command=command), "Done."]), tools=["bash"])
+            return await host.run(agent, "Go.", **options)
+
+    await run("touch a", can_use_tool=lambda request: Allow(remember="always"))
+    (saved,) = home.glob("approvals/*")
+    saved.write_bytes(b"\xef\xbb\xbf" + saved.read_bytes().strip())
+    await run("touch b", can_use_tool=lambda request: Allow(remember="always"))
+    assert not (await run("touch a && touch b")).denied
+    saved.write_bytes(saved.read_bytes() + b"{")
+    with pytest.raises(ConfigError, match=r"\.jsonl:3: this saved approval is damaged"):
+        await run("touch a")
 
 
 @pytest.mark.parametrize("answer", ["approve", "refuse", None])
@@ -84,13 +100,11 @@ def test_a_headless_run_denies_and_lists_the_flags_that_would_allow(cli, server,
         "Done.",
     ]
     server.reply(*script * 3)
-    denied = cli.events("Go.")[-1]["denied"]
+    denied, shown = cli.events("Go.")[-1]["denied"], cli("run", "Go.").stderr
     assert [each["flags"] for each in denied] == [
         shlex.join(["--allow", rule]) for rule in ("bash(touch 'a b')", "edit(./src/c)")
     ]
-    assert all(
-        f"to allow it: {each['flags']}" in cli_output for cli_output in [cli("run", "Go.").stderr] for each in denied
-    )
+    assert all(f"to allow it: {each['flags']}" in shown for each in denied)
     assert not list(project.iterdir())
     cli("run", *shlex.split(" ".join(each["flags"] for each in denied)), "Go.")
     assert (project / "a b").exists() and (project / "src/c").exists()
@@ -102,11 +116,13 @@ def test_another_process_settles_a_deferred_call_and_no_finished_call_runs_twice
     server.reply([Call("bash", {"command": each}) for each in commands], "Done.")
     waiting = cli("run", "--defer", "--mode", "acceptEdits", "--deny", "bash(rm *)", "Go.", status=5)
     assert "command: expr b >> log" in waiting.stderr and f"--resume {session_id(waiting)} --approve" in waiting.stderr
-    cli("run", "--resume", session_id(waiting), status=5)
+    if flag == "--refuse":  # with no answer, it goes on waiting
+        cli("run", "--resume", session_id(waiting), status=5)
     assert cli("run", "--resume", session_id(waiting), flag, "And then this.").stdout == "Done.\n"
     assert "".join((project / "log").read_text().split()) == log
     assert "And then this." in server.requests[1]
-    assert "is waiting for approval" in cli.error("run", "--continue", "--approve")
+    if flag == "--approve":
+        assert "is waiting for approval" in cli.error("run", "--continue", "--approve")
 
 
 async def test_an_approval_covers_a_deferring_gate_but_not_a_changed_input_or_a_new_denial(project, tmp_path):

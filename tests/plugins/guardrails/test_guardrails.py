@@ -177,7 +177,7 @@ async def test_a_guardrail_can_take_ctx_and_the_call_and_be_limited_to_tools():
     ],
 )
 async def test_a_guardrail_that_breaks_refuses(check, message):
-    quick = {"guardrails.timeout": 0.3}
+    quick = {"guardrails.timeout": 0.05} if message == "timed out" else {}
     with pytest.raises(GuardrailTrippedError, match=message):
         await guarded(["Hi."], Guardrail("input", check), settings=quick)
     result, _, _ = await guarded([call("shout"), "Done."], Guardrail("tool_input", check), settings=quick)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from hookhost import ToolResult, tool
 from hookhost.testing import call
 from hookhost_plugins.guardrails.secrets import Redactor
 from support import results_of, run_script, write_files
@@ -31,6 +32,21 @@ async def test_well_known_formats_are_redacted(key):
     )
     assert "[redacted secret: " in results_of(result)[0].text and results_of(result)[0].text.endswith('" after')
     assert BODY[:12].lower() not in repr(events).lower()
+
+
+@pytest.mark.parametrize("around", ["{}", "é{} é", "\ud800 {}", "a.b.c.{}\n"])
+def test_the_shortest_key_is_found_wherever_it_stands(around):
+    assert Redactor({})(around.format(KEYS[6])) == around.format("[redacted secret: AWS key id]")
+
+
+async def test_a_results_details_are_redacted_too():
+    result, _, events = await run_script(
+        [call("leak"), "Done."],
+        "guardrails",
+        tools=[tool(lambda: ToolResult(content="Fine.", details={"diff": [KEYS[0]]}), name="leak")],
+        settings={"guardrails.redact_secrets": True},
+    )
+    assert results_of(result)[0].text == "Fine." and BODY not in repr(events) and "[redacted secret" in repr(events)
 
 
 async def test_the_library_leaves_text_alone_unless_asked():

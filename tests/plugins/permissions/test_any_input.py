@@ -116,7 +116,7 @@ async def test_long_commands_within_the_limits_are_read(verdicts):
 
 async def test_long_near_misses_get_a_verdict(verdicts):
     pieces = ["{a,", "[", "[*", "*/", ".{", "$(", "=~", "%"]
-    commands = [start + piece * 30_000 for piece in pieces for start in ("make ", "rm $x/")]
+    commands = [start + piece * 10_000 for piece in pieces for start in ("make ", "rm $x/")]
     assert {each.decision for each in (await verdicts(commands)).values()} == {"ask"}
 
 

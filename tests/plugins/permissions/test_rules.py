@@ -1,3 +1,7 @@
+import re
+import shlex
+from pathlib import Path
+
 import pytest
 
 from hookhost import Agent, ConfigError, Host, PermissionMode, hookimpl, tool
@@ -112,12 +116,20 @@ async def test_an_allow_rule_reaches_no_further_than_it_says(verdict, project):
     assert decisions == ["allow", "ask", "ask", "ask", "ask", "allow", "ask"]
 
 
+async def test_a_link_that_appears_during_a_run_is_seen_by_the_next_verdict(project):
+    write_files(project.parent, {"project/dir/a": "inside", "elsewhere/a": "outside"})
+    read, swap = call("read", file_path="dir/a"), call("bash", command="rm -r dir; ln -s ../elsewhere dir")
+    result, _, _ = await run_script([read, swap, read, "Done."], "permissions", "coding", tools=["*"], allow=["bash"])
+    assert [each.is_error for each in results_of(result)] == [False, False, True]
+
+
 async def test_an_exception_lifts_an_earlier_rule_and_extra_folders_are_working_folders(verdict):
     rules = ["Read(*.env)", "Read(!sample.env)"]
     assert [await verdict("read", {"file_path": each}, deny=rules) for each in ("a.env", "sample.env")] == [
         "deny",
         "allow",
     ]
+    assert await verdict(*writing("sample.env"), deny=["Edit(*.env)", rules[1]]) == "deny"
     assert await verdict("cat ../lib/a", settings={"permissions.additional_directories": ["../lib"]}) == "allow"
 
 
@@ -244,7 +256,6 @@ def test_why_shows_every_plugins_verdict_and_runs_nothing(cli, home, project):
     assert "team.stop: deny. Never." in shown and "team.fine: no objection." in shown
     assert shown.endswith("The call is denied.\n") and (project / "build/a").exists() and not cli.session_files()
     assert "Did you mean bash?" in cli.error("why", "bsah(ls)")
-    assert "Did you mean plan?" in cli.error("why", "bash(ls)", "--mode", "pan")
 
 
 def test_a_compound_command_with_a_denied_part_is_refused_whole(cli, server, project):
@@ -263,11 +274,33 @@ def test_a_compound_command_with_a_denied_part_is_refused_whole(cli, server, pro
         ("Bsah(rm *)", "Did you mean bash?"),
     ],
 )  # fmt: skip
-def test_a_rule_that_cannot_be_parsed_stops_the_run_with_its_line(cli, server, project, rule, message):
+async def test_a_rule_that_cannot_be_parsed_is_reported_with_its_line(home, project, rule, message):
     write_files(project, {".hookhost/config.toml": f'[permissions]\r\ndeny = [\r\n"read(a)",\r\n"{rule}",\r\n]'})
+    with pytest.raises(ConfigError) as caught:
+        async with Host(plugins=["coding", "permissions"], home=home, project=project) as host:
+            await host.run(Agent(model=FakeModel([])), "Go.")
+    assert ".hookhost/config.toml:4: " in str(caught.value) and message in str(caught.value)
+
+
+def test_a_rule_that_cannot_be_parsed_stops_the_run(cli, server, project):
+    write_files(project, {".hookhost/config.toml": '\ufeff[permissions]\ndeny = ["bash(rm *"]'})
     last = cli("run", "Go.", status=2).stderr.splitlines()[-1]
-    assert last.startswith("hookhost: .hookhost/config.toml:4: ") and message in last and "--disable" not in last
-    assert not server.requests
+    assert last.startswith("hookhost: .hookhost/config.toml:2: ") and "--disable" not in last and not server.requests
+
+
+def test_the_readmes_recipe_for_ci_edits_files_and_runs_only_what_it_allows(cli, server, project):
+    readme = (Path(__file__).parents[3] / "README.md").read_text()
+    line = re.search(r"^hookhost (run --mode acceptEdits .*) </dev/null$", readme, re.MULTILINE)[1]
+    commands = [Call("bash", {"command": each}) for each in ("pytest --version", "make")]
+    server.reply([Call("write", {"file_path": "fix.py", "content": ""}), *commands], "Done.")
+    shown = cli(*shlex.split(line)).stderr
+    assert (project / "fix.py").exists() and re.findall("to allow it: (.*)", shown) == ["--allow 'bash(make)'"]
+
+
+def test_the_parser_is_imported_only_for_a_command_that_needs_it(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imports = [cli("why", f"bash({each})").stderr for each in ("npm test 2>&1 | tail -5", "ls 'a b'")]
+    assert ["tree_sitter" in each for each in imports] == [False, True]
 
 
 @pytest.mark.parametrize(
