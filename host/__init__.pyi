@@ -33,6 +33,7 @@ from .contracts.globs import any_matches, touched_files
 from .contracts.guardrails import Guardrail, GuardrailStage, Redaction, Reject, Replace, Trip, guardrail
 from .contracts.home import expand_home
 from .contracts.images import Image
+from .contracts.late import Late
 from .contracts.manual import manual_folder
 from .contracts.mcp import McpServer, McpSource
 from .contracts.messages import (
@@ -154,6 +155,7 @@ __all__ = [
     "Keepsake",
     "KeyBinding",
     "LabelEntry",
+    "Late",
     "Launch",
     "LimitReachedError",
     "McpServer",

@@ -1,10 +1,12 @@
 """Prompts of the form `/name arguments`, which plugins answer."""
 
 import contextlib
+import inspect
 import re
 from pathlib import Path
 
 from ..concurrency import resolved
+from ..contracts.commands import Command
 from ..contracts.messages import UserMessage
 from ..errors import ConfigError, nearest
 from ..events import PreCommand
@@ -20,7 +22,10 @@ def known_commands(scope: Scope) -> dict[str, Registration]:
         for source in registrations.active("command source").values()
         for name, command in source.value(scope.context_for(source.plugin)).items()
     }
-    return found | registrations.active("command")
+    return found | {
+        name: each._replace(value=Command(each.value, inspect.getdoc(each.value) or ""))
+        for name, each in registrations.active("command").items()
+    }
 
 
 def find_command(run: RunState, prompt: str | None) -> tuple[Registration, str] | None:

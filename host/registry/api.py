@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, TypeVar, Unpack, overload
 from pydantic import BaseModel
 
 from ..contracts.agent import Agent, TextSource
-from ..contracts.commands import Command, CommandFunction, CommandSource
+from ..contracts.commands import CommandFunction, CommandSource
 from ..contracts.compaction import CompactionStrategy
 from ..contracts.entries import CustomEntry, SessionStore
 from ..contracts.findings import Check
@@ -136,7 +136,7 @@ class Registry:
 
     def command(self, name: str, function: CommandFunction, *, replace: bool = False) -> None:
         """Answer the prompt `/name arguments`. `function(arguments, ctx)` returns a prompt for the model, or None."""
-        self._add("command", name, Command(function, inspect.getdoc(function) or ""), replace)
+        self._add("command", name, function, replace)
 
     def command_source(self, source: CommandSource) -> None:
         """Add commands that are found anew for each run: `source(ctx)` returns them by name."""

@@ -4,7 +4,12 @@ agent.py answers the editor's methods, and session.py is one of its sessions. up
 editor shows, with cards.py for tool calls. content.py reads prompts, and dialogs.py asks the user.
 """
 
-from hookhost import Context, Launch, Registry, hookimpl
+from typing import TYPE_CHECKING
+
+from hookhost import Context, Registry, hookimpl
+
+if TYPE_CHECKING:
+    from hookhost import Launch
 
 HOOKHOST_API = 1
 
@@ -14,7 +19,7 @@ def register(registry: Registry) -> None:
     registry.front_end("acp", acp)
 
 
-async def acp(ctx: Context, launch: Launch) -> int:
+async def acp(ctx: Context, launch: "Launch") -> int:
     """Serve an editor over the Agent Client Protocol, on standard input and output."""
     from .agent import serve
 

@@ -6,7 +6,6 @@ None of that is imported until there is something to use it on.
 """
 
 import functools
-import importlib
 import math
 import os
 import shutil
@@ -21,6 +20,7 @@ from hookhost import (
     ExtraRules,
     HookChecker,
     Joined,
+    Late,
     McpSource,
     Option,
     Placed,
@@ -40,6 +40,7 @@ CONFIGURED = "configured"
 LATE = -500  # so that hooks see the input as other rewriters left it, and results after redaction
 BEFORE_PERMISSIONS = 10
 BEFORE_REDACTION = 2000
+_late = functools.partial(Late, __name__)
 
 # The event, the function that handles it, and its options. Each hook has a time limit of its own.
 HANDLERS: list[tuple[type[events.Event[Any]], str, dict[str, Any]]] = [
@@ -79,8 +80,8 @@ def register(registry: Registry) -> None:
     registry.shelf_source(lambda ctx, *which: _late("gathering.shelves")(ctx, *which) if _has_files(ctx) else ())
     registry.provide(McpSource, lambda ctx: _late("gathering.servers")(ctx) if _has_files(ctx) else (), name="claude")
     registry.provide(RuleSource, lambda ctx: _extra_rules(ctx.as_plugin(registry.plugin)), name=registry.plugin)
-    registry.provide(HookChecker, lambda header, ctx: _late("declared.problems_in")(header, ctx))
-    registry.check(lambda ctx: _late("report.findings")(ctx))
+    registry.provide(HookChecker, _late("declared.problems_in"))
+    registry.check(_late("report.findings"))
     registry.cli_command("claude fetch", fetch)
     registry.task(watch_settings)
     for event, name, options in HANDLERS:
@@ -98,13 +99,6 @@ def fetch(
 async def watch_settings(ctx: Context) -> None:
     if ctx.home:
         ctx.watch(user_settings())
-
-
-@functools.cache
-def _late(name: str) -> Callable[..., Any]:
-    module, _, function = name.partition(".")
-    found: Callable[..., Any] = getattr(importlib.import_module(f".{module}", __name__), function)
-    return found
 
 
 def _settings_files(around: Surroundings) -> Iterable[SettingsFile]:
@@ -128,10 +122,12 @@ def _agent_has_hooks(ctx: Context) -> bool:
 
 
 def _late_handler(name: str) -> Callable[..., Any]:
-    async def handler(event: events.Event[Any], ctx: Context) -> Any:
-        return await _late(name)(event, ctx)
+    function = _late(name)
 
-    handler.__name__ = name.partition(".")[2]
+    async def handler(event: events.Event[Any], ctx: Context) -> Any:
+        return await function(event, ctx)
+
+    handler.__name__ = function.__name__
     return handler
 
 

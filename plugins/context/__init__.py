@@ -1,8 +1,7 @@
 """What a request holds, and what it costs: `hookhost context` and `/context` show it, and its cache is kept warm."""
 
-from hookhost import Data, Registry, hookimpl
+from hookhost import Data, Late, Registry, hookimpl
 
-from .chart import context, on_command
 from .warming import stop_warming, warm_while_tools_run
 
 __all__ = ["stop_warming", "warm_while_tools_run"]
@@ -16,5 +15,5 @@ class Settings(Data):
 @hookimpl
 def register(registry: Registry) -> None:
     registry.settings(Settings)
-    registry.cli_command("context", context)
-    registry.command("context", on_command)
+    registry.cli_command("context", Late(__name__, "chart.context"))
+    registry.command("context", Late(__name__, "chart.on_command"))

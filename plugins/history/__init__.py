@@ -4,12 +4,8 @@ The host keeps the tree and makes the moves. This adds `/tree`, `/label` and `/e
 `hookhost sessions`, and a summary of the branch that a move leaves behind.
 """
 
-from hookhost import Context, Data, Keepsake, Registry, hookimpl
+from hookhost import Context, Data, Keepsake, Late, Registry, hookimpl
 from hookhost.events import PostBranch
-
-from . import commands, subcommands
-from .page import is_export
-from .summary import summarise_branch
 
 HOOKHOST_API = 1
 
@@ -22,14 +18,17 @@ class Settings(Data):
 @hookimpl
 def register(registry: Registry) -> None:
     registry.settings(Settings)
-    registry.provide(Keepsake, is_export, name="export")
-    for command in (commands.tree, commands.label, commands.export):
-        registry.command(command.__name__, command)
-    for each in (subcommands.tree, subcommands.label, subcommands.export, subcommands.delete, subcommands.prune):
-        registry.cli_command(f"sessions {each.__name__}", each)
+    registry.provide(Keepsake, Late(__name__, "page.is_export"), name="export")
+    for name in ("tree", "label", "export"):
+        registry.command(name, Late(__name__, f"commands.{name}"))
+    for name in ("tree", "label", "export", "delete", "prune"):
+        registry.cli_command(f"sessions {name}", Late(__name__, f"subcommands.{name}"))
 
 
 @PostBranch.on(deadline=float("inf"))  # a summary takes as long as its request, which has its own limits
 async def after_move(event: PostBranch, ctx: Context) -> None:
-    if ctx.settings.summarise or commands.FOCUS in ctx.scratch:
-        await summarise_branch(event, ctx.scratch.pop(commands.FOCUS, ""), ctx)
+    from .commands import FOCUS
+    from .summary import summarise_branch
+
+    if ctx.settings.summarise or FOCUS in ctx.scratch:
+        await summarise_branch(event, ctx.scratch.pop(FOCUS, ""), ctx)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hookhost import Command, Context, Data, Finding, Joined, Registry, Tightens, Tool, hookimpl
+from hookhost import Command, Context, Data, Finding, Joined, Late, Registry, Tightens, Tool, hookimpl
 from hookhost.events import HostShutdown, HostStart, PluginsReloaded, RunEnd
 
 from .declared import SERVED_CALL, Declared, given_servers, served_call, warn_once
@@ -30,17 +30,15 @@ class Settings(Data):
 
 @hookimpl
 def register(registry: Registry) -> None:
-    from . import commands
-
     registry.settings(Settings)
     registry.tool_source(_tools)
     registry.command_source(_prompts)
     registry.check(_check)
-    registry.command("mcp", commands.show_or_restart)
-    registry.cli_command("mcp list", commands.list_servers)
-    registry.cli_command("mcp login", commands.login)
-    registry.cli_command("mcp logout", commands.logout)
-    registry.front_end("mcp serve", commands.serve)
+    registry.command("mcp", Late(__name__, "commands.show_or_restart"))
+    registry.cli_command("mcp list", Late(__name__, "commands.list_servers"))
+    registry.cli_command("mcp login", Late(__name__, "commands.login"))
+    registry.cli_command("mcp logout", Late(__name__, "commands.logout"))
+    registry.front_end("mcp serve", Late(__name__, "commands.serve"))
 
 
 async def _tools(ctx: Context) -> Iterable[Tool]:

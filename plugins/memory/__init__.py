@@ -8,6 +8,7 @@ from hookhost import (
     ConfigError,
     Context,
     Finding,
+    Late,
     Message,
     MessageEntry,
     OldMessages,
@@ -18,7 +19,6 @@ from hookhost import (
 )
 from hookhost.events import EndRun, EntryAppended, HostShutdown, Rewrite, RunStart, SessionsDeleted, TransformContext
 
-from . import commands
 from .owner import is_on
 from .settings import Settings
 
@@ -31,9 +31,9 @@ def register(registry: Registry) -> None:
     registry.settings(Settings)
     registry.tool_source(working_memory_tool)
     registry.check(check)
-    registry.cli_command("memory", commands.show)
-    for command in (commands.show, commands.search, commands.forget, commands.index):
-        registry.cli_command(f"memory {command.__name__}", command)
+    registry.cli_command("memory", Late(__name__, "commands.show"))
+    for name in ("show", "search", "forget", "index"):
+        registry.cli_command(f"memory {name}", Late(__name__, f"commands.{name}"))
 
     async def observations(old: OldMessages, ctx: Context) -> list[Message]:
         """Dated observations of the old messages, which are condensed when they grow long."""

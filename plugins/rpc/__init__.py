@@ -4,7 +4,12 @@ protocol.py holds the messages, and methods.py what each does. peer.py is JSON-R
 client gets asked, and schema.py describes it all.
 """
 
-from hookhost import Context, Launch, Registry, hookimpl
+from typing import TYPE_CHECKING
+
+from hookhost import Context, Registry, hookimpl
+
+if TYPE_CHECKING:
+    from hookhost import Launch
 
 HOOKHOST_API = 1
 
@@ -14,7 +19,7 @@ def register(registry: Registry) -> None:
     registry.front_end("rpc", rpc)
 
 
-async def rpc(ctx: Context, launch: Launch) -> int:
+async def rpc(ctx: Context, launch: "Launch") -> int:
     """Serve JSON-RPC on standard input and output. `hookhost rpc schema` prints the schema."""
     if launch.prompt == "schema":
         from .schema import schema_text

@@ -7,14 +7,13 @@ library.py finds them, and indexes.py tells the model of them. invoke.py uses on
 import functools
 from collections.abc import Mapping
 
-from hookhost import Command, Context, Finding, Registry, RuleSource, Tool, UserMessage, hookimpl, tool
+from hookhost import Command, Context, Finding, Late, Registry, RuleSource, Tool, UserMessage, hookimpl, tool
 from hookhost.events import Rewrite, RunEnd, SelectTools, TurnStart
 
 from . import indexes
 from .active import end_with_run, extra_rules, next_message, override_model
 from .indexes import reveal_for_paths
 from .library import Library
-from .listing import skills
 from .settings import Settings
 from .skill import Skill
 
@@ -33,7 +32,7 @@ def register(registry: Registry) -> None:
     registry.optional_tool("skill", _skill_tool)
     registry.optional_tool("skill_search", lambda: tool(indexes.skill_search, effect="read"))
     registry.command_source(_commands)
-    registry.cli_command("skills", skills)
+    registry.cli_command("skills", Late(__name__, "listing.skills"))
     registry.provide(RuleSource, lambda ctx: extra_rules(ctx.as_plugin(registry.plugin)), name=registry.plugin)
     registry.check(check_files)
     warned: set[str] = set()

@@ -4,7 +4,12 @@ It draws inline, so the terminal keeps its own scrollback and selection: what is
 the few rows around the editor are drawn again. Nothing but this file is imported until it starts.
 """
 
-from hookhost import Context, Data, Launch, Registry, hookimpl
+from typing import TYPE_CHECKING
+
+from hookhost import Context, Data, Registry, hookimpl
+
+if TYPE_CHECKING:
+    from hookhost import Launch
 
 HOOKHOST_API = 1
 COMMANDS = "commands"
@@ -23,7 +28,7 @@ def register(registry: Registry) -> None:
     registry.command_source(lambda ctx: ctx.lasting.get(COMMANDS, {}))
 
 
-async def terminal(ctx: Context, launch: Launch) -> int:
+async def terminal(ctx: Context, launch: "Launch") -> int:
     """Work with a coding agent in this folder. This is also what plain `hookhost` does."""
     from .main import Terminal
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, SecretStr
 
-from hookhost import Context, Data, Registry, RunOptions, WorkflowRunner, hookimpl
+from hookhost import Context, Data, Late, Registry, RunOptions, WorkflowRunner, hookimpl
 
-from . import commands
 from .events import StepEnded, StepStarted
 
 if TYPE_CHECKING:
@@ -61,9 +60,7 @@ def register(registry: Registry) -> None:
     registry.event(StepStarted)
     registry.event(StepEnded)
     registry.provide(WorkflowRunner, Runner(registry.plugin))
-    registry.cli_command("workflow run", commands.run)
-    registry.cli_command("workflow resume", commands.resume)
-    registry.cli_command("workflow list", commands.listing)
-    registry.cli_command("workflow graph", commands.graph)
-    registry.cli_command("submit", commands.submit)
-    registry.front_end("worker", commands.worker)
+    for name, function in {"run": "run", "resume": "resume", "list": "listing", "graph": "graph"}.items():
+        registry.cli_command(f"workflow {name}", Late(__name__, f"commands.{function}"))
+    registry.cli_command("submit", Late(__name__, "commands.submit"))
+    registry.front_end("worker", Late(__name__, "commands.worker"))

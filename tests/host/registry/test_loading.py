@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hookhost import Agent, ConfigError, Host, hookimpl
+from hookhost import Agent, ConfigError, Host, Late, hookimpl
 from hookhost.events import HostStart, Notification, PluginFailed, PluginLoaded
 from hookhost.testing import FakeModel
 from support import of_type, run_script, write_files
@@ -244,3 +244,25 @@ async def test_a_misspelt_tool_filter_is_reported(home):
     write_files(home, {"extensions/team.py": f"{HEADER}@PreToolUse.on(tool='bsah')\ndef guard(): ..."})
     await system_prompt(home=home, listener=(events := []).append)
     assert of_type(events, Notification)[0].message.endswith("which no plugin has. Did you mean bash?")
+
+
+async def test_a_late_function_is_imported_on_first_use_and_answers_as_itself(kit):
+    package = {
+        "extensions/slow/__init__.py": "from hookhost import Late, hookimpl\n@hookimpl\n"
+        "def register(registry): registry.command('greet', Late(__name__, 'work.greet'))",
+        "extensions/slow/work.py": f"import os\nos.mkdir({str(kit.home / 'imported')!r})\n"
+        "def greet(arguments, ctx):\n    'Say hello.'\n    return f'Hello, {arguments}.'",
+    }
+    write_files(kit.home, package)
+    async with Host(home=kit.home) as host:
+        await host.run(Agent(model=FakeModel(["Hi."])), "Go.", commands=True)
+        assert not (kit.home / "imported").exists()
+        result = await host.run(Agent(model=FakeModel(["Hi."])), "/greet you", commands=True)
+        assert result.messages[0].text == "Hello, you."
+        assert host.context_for("slow").commands["greet"].description == "Say hello."
+
+
+async def test_every_late_function_of_the_bundled_plugins_exists():
+    async with Host() as host:
+        late = [each.value for each in host.generation.registrations.all() if isinstance(each.value, Late)]
+        assert late and all(callable(each.__wrapped__) for each in late)
