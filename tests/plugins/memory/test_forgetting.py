@@ -42,6 +42,14 @@ async def test_forgetting_leaves_no_trace_and_touches_nothing_else(opened, store
         assert not notes(await say(host, "My pet?", resource="a", thread="t"), "recalled")
 
 
+async def test_indexing_again_leaves_nothing_of_the_old_model(opened, store):
+    for embedder in (by_topic, lambda texts: by_topic(texts)):
+        async with opened(resource="a", embedder=embedder) as host:
+            await say(host, "My puppy is small.")
+            await command(host, "index")
+    assert (len(rows(store)["vectors"]), len(rows(store)["sketches"])) == (4, 1)
+
+
 async def test_forgetting_needs_something_that_exists_to_be_named(opened):
     async with opened(resource="a") as host:
         await say(host, "Hello", thread="t")

@@ -173,17 +173,18 @@ async def test_a_real_model_finds_by_meaning(opened, original_env, monkeypatch, 
         assert said[0] in await command(host, "search", words=[query], limit=2)
 
 
-def test_the_command_line_remembers_shows_searches_and_forgets(cli, server, monkeypatch):
+async def test_the_command_line_remembers_shows_searches_and_forgets(cli, home, server, monkeypatch):
     monkeypatch.setenv("HOOKHOST_MEMORY__EMBEDDER", "none")
-    server.reply("Noted.", "It is 4417.")
-    cli("run", "--resource", "me", "--thread", "gym", "My locker code is 4417.\x1b[2J")
-    cli("run", "--resource", "me", "What is my locker code?")
+    server.reply("It is 4417.")
+    async with Host(plugins=["memory"], home=home, settings={"memory.embedder": "none"}) as host:
+        await say(host, "My locker code is 4417.\x1b[2J", resource="me")
+    cli("run", "--resource", "me", "--thread", "gym", "What is my locker code?")
     assert "user: My locker code is 4417." in server.requests[-1]
     assert cli("memory").stdout == "resource me: 4 messages in 2 threads\n"
     found = cli("memory", "search", "locker", "4417", "--resource", "me").stdout
     assert "My locker code is 4417." in found and "\x1b" not in found
     assert cli("memory", "forget", "--resource", "me").stdout.startswith("Forgotten.")
-    assert "no resource named me" in cli.error("memory", "show", "--resource", "me")
+    assert b"4417" not in (home / "memory/memory.db").read_bytes()
 
 
 async def test_a_name_that_is_not_utf8_or_a_damaged_file_is_an_error_of_one_line(cli, home):

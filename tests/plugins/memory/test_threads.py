@@ -7,7 +7,7 @@ from hookhost import Agent, ConfigError, GuardrailTrippedError, Trip, guardrail
 from hookhost.events import CacheBreak
 from hookhost.testing import FakeModel, call
 from support import of_type
-from support.memory import command, notes, say, texts
+from support.memory import by_topic, command, notes, say, texts
 
 
 async def test_a_new_session_starts_with_the_last_messages_of_its_thread(opened, events):
@@ -44,6 +44,15 @@ async def test_one_resource_never_sees_anothers_memory(opened):
         assert "4417" in notes(await say(host, "Locker code?", resource="a"), "recalled")
         for other in ("b", "A", "a%", "a' or '1'='1"):
             assert texts(await say(host, "Locker code?", resource=other)) == ["Locker code?"]
+
+
+async def test_nor_does_it_find_anothers_by_meaning(opened):
+    async with opened(embedder=by_topic) as host:
+        await say(host, "We adopted a puppy.", resource="a")
+        await say(host, "Hello", resource="b")
+        await command(host, "index")
+        assert "puppy" in notes(await say(host, "My pet?", resource="a"), "recalled")
+        assert "puppy" not in str(texts(await say(host, "My pet?", resource="b")))
 
 
 async def test_with_no_resource_a_thread_recalls_only_itself(opened):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import re
 import sys
 import uuid
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 from hookhost import Agent, ConfigError, Host, Launch, Suspend, Workflow, hookimpl, step, tool
 from hookhost.events import Deny, PreToolUse
 from hookhost.testing import FakeModel, call
+from support import results_of
 
 
 @pytest.fixture(params=["embedded", "temporal"])
@@ -230,11 +232,33 @@ async def test_tool_and_agent_steps_pass_the_gates(serving):
     assert model.calls[0].messages[-1].text == '{"found":"a"}' and "Not that one." in model.calls[1].messages[-1].text
 
 
+async def test_a_workflow_is_an_agents_tool(serving):
+    flow = Workflow("twice").then(double)
+    tool = flow.as_tool()
+    agent = Agent(model=FakeModel([call("twice", input=4), call("twice", input="x"), "Done."]), tools=[tool])
+    async with serving(flow) as host:
+        right, wrong = results_of(await host.run(agent, "Go."))
+    assert (right.text, wrong.is_error, tool.input_schema["properties"]["input"]) == ("8", True, {"type": "integer"})
+
+
 async def test_a_call_that_needs_approval_with_nobody_there_fails_its_step(serving, project):
     flow = Workflow("shell").then("bash")
     async with serving(flow) as host:
         result = await flow.run(host, {"command": "touch ran"})
     assert "Nobody was there to approve it" in result.reason and not (project / "ran").exists()
+
+
+async def test_runs_are_listed_and_only_temporal_refuses_a_runs_own_options(serving):
+    flow = Workflow("listed").then(approve)
+    async with serving(flow) as host:
+        ctx, id = host.context_for("workflows"), (await flow.run(host, 1)).id
+        listing = host.generation.registrations.active("CLI command")["workflow list"].value
+        async with asyncio.timeout(30):  # Temporal's lists lag a little
+            while not re.search(rf"{id} .* listed  suspended  approve", await listing(ctx)):
+                await asyncio.sleep(0.05)
+        refused = pytest.raises(ConfigError, match="Give mode to `hookhost worker`")
+        with refused if ctx.settings.temporal else contextlib.nullcontext():
+            await flow.run(host, 1, mode="plan")
 
 
 async def test_a_loop_that_never_ends_and_a_huge_value_fail(serving):

@@ -7,7 +7,7 @@ import pytest
 
 from hookhost import Agent, ConfigError, Host, Suspend, Workflow, hookimpl, step
 from hookhost.testing import FakeModel, call
-from support import results_of, wait_until, write_files, written
+from support import wait_until, write_files, written
 from support.streams import Call
 
 CRASHING = """
@@ -96,14 +96,6 @@ async def test_agent_steps_share_one_budget():
         result = await flow.run(host, ["a", "b", "c"], max_turns=2)
         assert result.status == "failed" and "limit of 2 turns" in result.reason
         assert (await flow.resume(host, result.id)).output == ["A.", "B.", "C."]
-
-
-async def test_a_workflow_is_an_agents_tool():
-    tool = Workflow("twice").then(double).as_tool()
-    agent = Agent(model=FakeModel([call("twice", input=4), call("twice", input="x"), "Done."]), tools=[tool])
-    async with Host() as host:
-        right, wrong = results_of(await host.run(agent, "Go."))
-    assert (right.text, wrong.is_error, tool.input_schema["properties"]["input"]) == ("8", True, {"type": "integer"})
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import datetime
 import functools
+import os
 import resource
 from typing import Any, Literal
 
@@ -87,6 +88,25 @@ async def test_a_tools_long_result_is_passed_on_whole_or_not_at_all():
             lost = await flow.run(host, {"times": 400_000})
     assert long.output == "é\r\n" * 30_000
     assert "over 1,000,000 bytes" in huge.reason and "the rest was not kept" in lost.reason
+
+
+@pytest.mark.parametrize("sync", [False, True])
+async def test_the_journal_is_on_disk_when_a_run_stops_and_with_sync_after_each_step(home, monkeypatch, sync):
+    synced, unsynced = {}, []
+
+    def fsync(descriptor):
+        synced[os.fstat(descriptor).st_ino] = os.fstat(descriptor).st_size
+
+    def look() -> None:
+        (journal,) = (path.stat() for path in home.glob("workflows/*.jsonl"))
+        unsynced.append(journal.st_size > synced[journal.st_ino])
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    flow = Workflow("synced").then(look).then(step(look, name="second")).then(ask)
+    async with Host(home=home, plugins=["workflows"], settings={"workflows.sync": sync}) as host:
+        await flow.run(host)
+    look()
+    assert unsynced == [False, not sync, False]
 
 
 async def test_no_step_starts_once_a_plugin_has_ended_the_run():

@@ -74,8 +74,6 @@ def test_the_other_worker_finishes_a_workflow_and_no_finished_step_runs_again(st
     end_the_worker_at_b(workers, project, signal.SIGKILL)
     assert json.loads(client.communicate(timeout=60)[0]) == ["noted a", "noted b", "noted c"]
     assert [text for text, _ in ran(project)] == ["a", "b", "b", "c"]
-    wait_until(lambda: "steps  done" in cli("workflow", "list", "--all").stdout)
-    assert "Give mode to `hookhost worker`" in cli.error("workflow", "run", "steps", "[]", "--mode", "plan")
 
 
 def test_a_worker_needs_temporal_and_a_shared_store(cli, temporal_address):
