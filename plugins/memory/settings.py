@@ -2,9 +2,9 @@
 
 import uuid
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ImportString, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ImportString, ValidationInfo, field_validator
 
 from hookhost import Data
 
@@ -32,11 +32,12 @@ class Settings(Data):
     reflect_at: int = Field(40_000, ge=100)
     observer: str | None = None
 
-    @model_validator(mode="after")
-    def _one_kind_of_working_memory(self) -> Self:
-        if self.working_template and self.working_schema:
+    @field_validator("working_schema")
+    @classmethod
+    def _one_kind_of_working_memory(cls, schema: object, info: ValidationInfo) -> object:
+        if schema and info.data.get("working_template"):
             raise ValueError("give either working_template or working_schema, not both")
-        return self
+        return schema
 
     @property
     def has_working_memory(self) -> bool:

@@ -4,7 +4,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from hookhost import ConfigError
+from hookhost import ConfigError, Host
 from hookhost.testing import call
 from support import results_of
 from support.memory import notes, say
@@ -90,3 +90,10 @@ async def test_removing_a_secret_leaves_the_other_fields(opened):
         kept = json.loads(await shown(host))
         assert (kept["age"], kept["likes"][1], kept["address"]) == (40, "tea", {"city": "Oslo"})
         assert "aB3x" not in str(kept)
+
+
+async def test_a_template_and_a_schema_together_are_refused():
+    both = {"memory.working_template": "# Notes", "memory.working_schema": "hookhost:Usage"}
+    with pytest.raises(ConfigError, match="not both"):
+        async with Host(settings=both):
+            pass
