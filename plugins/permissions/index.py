@@ -27,11 +27,12 @@ class Index:
         if exact_too and text in self.exact:
             return self.exact[text]
         program, _, rest = text.partition(" ")
-        table = self._wildcards
-        for start in ((program, rest.partition(" ")[0]), (program,), ()):
-            for rule in table.get(start, ()):
+        if table := self._wildcards.get(program):
+            for rule in table.get(rest.partition(" ")[0], []) + table.get(None, []):
                 if rule.command.matches(text):
                     return rule
+        if None in self._wildcards:
+            return next((rule for rule in self._wildcards[None][None] if rule.command.matches(text)), None)
         return None
 
     def for_command_that_starts(self, start: str) -> "Rule | None":
@@ -67,9 +68,14 @@ class Index:
         return None
 
     @functools.cached_property
-    def _wildcards(self) -> dict[tuple[str, ...], list["Rule"]]:
-        rules = (rule for rule in self.rules if rule.command.has_wildcard)
-        return _grouped(rules, lambda rule: rule.command.first_words[:2])
+    def _wildcards(self) -> dict[str | None, dict[str | None, list["Rule"]]]:
+        """By their first word and then their second, with None for one that a wildcard stands in."""
+        table: dict[str | None, dict[str | None, list[Rule]]] = {}
+        for rule in self.rules:
+            if rule.command.has_wildcard:
+                first, second, *_ = *rule.command.first_words, None, None
+                table.setdefault(first, {}).setdefault(second, []).append(rule)
+        return table
 
     @functools.cached_property
     def _by_program(self) -> dict[str, list["Rule"]]:

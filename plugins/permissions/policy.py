@@ -172,7 +172,8 @@ class Policy:
             if name not in GENERAL_NAMES and name not in own and "*" not in name and not self._ctx.tool(name):
                 near = nearest(name, [each for each in GENERAL_NAMES if abs(len(each) - len(name)) < 2])
                 if near and len(set(near) ^ set(name)) <= 2:
-                    raise ConfigError(f"{rule.source.place}: {rule.source.text} names no tool. Did you mean {near}?")
+                    text = " ".join(rule.source.text.split())
+                    raise ConfigError(f"{rule.source.place}: {text:.200} names no tool. Did you mean {near}?")
 
     def _restrictions(self, rules: RuleList, *, blocks_edits: bool) -> list[Restrictions]:
         return [Restrictions(rules, self._places, blocks_edits=blocks_edits)] if rules.rules else []

@@ -26,6 +26,7 @@ GROUPS = frozenset(
 )  # fmt: skip
 OPERATORS = frozenset({"&&", "||", "|", "|&", ";", "&"})
 SUBSTITUTIONS = ("command_substitution", "process_substitution")
+MAY_SUBSTITUTE = re.compile(rb"[(`]")
 BLANKS = re.compile(rb"(?:[ \t]|(?<=[ \t])\\\n)*")
 BLANK_LINES = re.compile(rb"(?:[ \t\n]|(?<=[ \t\n])\\\n)*")
 
@@ -139,8 +140,8 @@ class _Reader:
             if part.type.endswith("_redirect"):
                 self._redirect(part, first=index == 0)
                 continue
-            word, name = self._word(part, first=index == 0), ASSIGNMENT.match(_text(part))
-            if name and not words:
+            word = self._word(part, first=index == 0)
+            if not words and (name := ASSIGNMENT.match(_text(part))):
                 assigned.append(name[1])
             else:
                 words.append(word)
@@ -169,14 +170,15 @@ class _Reader:
 
     def _word(self, node: Node, *, first: bool = False, apart: bool = True) -> Word:
         self._advance(node, newline=first, apart=apart and not first)
-        masked, position = "", node.start_byte
-        for inner in _substitutions_in(node):
+        position, end = node.byte_range
+        masked = ""
+        for inner in _substitutions_in(node) if MAY_SUBSTITUTE.search(self._source, position, end) else ():
             masked += self._source[position : inner.start_byte].decode() + SUBSTITUTION
             self._substitution(inner)
             position = inner.end_byte
-        self._position, self._last = node.end_byte, "word"
-        masked += self._source[position : node.end_byte].decode()
-        following = self._source[node.end_byte : node.end_byte + 1]
+        self._position, self._last = end, "word"
+        masked += self._source[position:end].decode()
+        following = self._source[end : end + 1]
         # A number or {name} just before a redirection is a file descriptor, and a bracket makes a word something else.
         if not masked or following == b"(" or (following in (b"<", b">") and re.fullmatch(r"\d+|\{.*\}", masked)):
             raise NotUnderstood(_text(node))

@@ -8,31 +8,33 @@ from tree_sitter import Language, Node, Parser
 
 from .limits import MAX_COMMANDS, MAX_DEPTH, MAX_PARSER_SECONDS, MAX_PIPES, MAX_TOKENS, Uncheckable
 
-PIECE = 256
+ALWAYS_QUICK = 256  # bytes
 
 
 def syntax_tree(source: bytes) -> Node:
     if source.count(b"|") > MAX_PIPES:
         raise Uncheckable(f"over {MAX_PIPES:,} of the character |")
-    if len(source) > PIECE:
+    if len(source) > ALWAYS_QUICK:
         _parse_against_the_clock(source)
-    root = Parser(_bash()).parse(source).root_node
+    root = _parser().parse(source).root_node
     if root.descendant_count > MAX_DEPTH:
         _check_size(root)
     return root
 
 
 @functools.cache
-def _bash() -> Language:
-    return Language(tree_sitter_bash.language())
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
 
 
 def _parse_against_the_clock(source: bytes) -> None:
-    """The parser cannot be interrupted, but it can be given the text in pieces, and then no more."""
-    give_up = time.thread_time() + MAX_PARSER_SECONDS
-    Parser(_bash()).parse(lambda at, _: source[at : at + PIECE] if time.thread_time() < give_up else b"")
-    if time.thread_time() >= give_up:
-        raise Uncheckable("syntax that takes too long to parse")
+    """Only a parse that reads from a function can be stopped, and its tree is slow to read, so this is a trial."""
+    give_up, view = time.thread_time() + MAX_PARSER_SECONDS, memoryview(source)
+    parser = Parser(_parser().language)  # one that was stopped would go on from there
+    try:
+        parser.parse(lambda at, _: view[at:], progress_callback=lambda *_: time.thread_time() > give_up)
+    except ValueError:
+        raise Uncheckable("syntax that takes too long to parse") from None
 
 
 def _check_size(root: Node) -> None:

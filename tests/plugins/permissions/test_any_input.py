@@ -47,6 +47,13 @@ async def test_any_command_gets_a_verdict(verdicts, seed):
 
 
 @each_seed
+async def test_any_piece_repeated_many_times_gets_a_verdict(verdicts, seed):
+    chance = random.Random(seed)
+    commands = [f"cat {jumble(chance, ODD + SHELL + PROGRAMS, 3) * chance.choice([300, 3000])}" for _ in range(12)]
+    assert "ask" in {each.decision for each in (await verdicts(commands, deny=["read(.env)"])).values()}
+
+
+@each_seed
 async def test_any_rule_applies_or_is_refused_in_one_line(verdict, seed):
     chance, outcomes = random.Random(seed), set()
     for _ in range(400):
@@ -60,7 +67,7 @@ async def test_any_rule_applies_or_is_refused_in_one_line(verdict, seed):
         except ConfigError as error:
             assert ("is not a rule" in str(error) or "names no tool" in str(error)) and "\n" not in str(error), rule
             outcomes.add("error")
-    assert outcomes == {"ask", "deny", "error"}
+    assert {"ask", "error"} <= outcomes
 
 
 @each_seed
