@@ -49,7 +49,8 @@ class Meter:
 
     def __call__(self, request):
         self.server.requests.clear()
-        parts = [json.dumps(each) for each in (prefix_of(request.body), *plain(request.body["messages"]))]
+        start = [prefix_of(request.body), request.body.get("instructions")]
+        parts = [json.dumps(each) for each in (start, *plain(request.body.get("input") or request.body["messages"]))]
         self.sent += (size := sum(map(len, parts)))
         if not request.body.get("tools"):
             return "A summary of the work so far. " * 100

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from hookhost import ModelError, ModelErrorKind
 
-# An error inside a stream has a type but no status.
+# An error inside a stream has a type or a code, but no status.
 STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "validationException": 400,
@@ -16,11 +16,15 @@ STATUS_OF_TYPE = {
     "not_found_error": 404,
     "request_too_large": 413,
     "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
 }
+REQUEST_FAULT_CODES = r"invalid|image|policy|mismatch|context_length"
 # No provider has a code for these, so they are told by their wording.
 WORDINGS: dict[ModelErrorKind, str] = {
     "overflow": r"(prompt|input) is too long|context.length|context.(size|window)|ContextWindowExceeded",
-    "stale_thinking": r"bound to a different conversation|invalid .?signature|blocks? .*cannot be modified",
+    "stale_thinking": r"bound to a different conversation|invalid .?signature|blocks? .*cannot be modified|"
+    r"invalid_encrypted_content",
     "images": r"\bimages?\b|image_url|multimodal",
 }
 REQUEST_FAULTS_AS_500 = r"image input is not supported|exceeds the available context size"  # from llama.cpp
@@ -32,10 +36,15 @@ def classify(status: int | None, body: object, headers: Mapping[str, str] | None
     fields = error if isinstance(error, dict) else {}
     text = " ".join(str(fields.get("message") or error).split())[:1000]
     label = f"HTTP {status}" if status else fields.get("type") or "error in the stream"
-    if status is None:
-        code = fields.get("code")
-        status = code if isinstance(code, int) else STATUS_OF_TYPE.get(str(fields.get("type")), 500)
+    status = status or _status_of(str(fields.get("type")), str(fields.get("code")))
     return ModelError(_kind(status, str(error)), f"{label}: {text}", _retry_after(headers or {}))
+
+
+def _status_of(type: str, code: str) -> int:
+    if code.isdecimal():
+        return int(code)
+    unlisted = 400 if re.search(REQUEST_FAULT_CODES, code) else 500
+    return STATUS_OF_TYPE.get(code) or STATUS_OF_TYPE.get(type, unlisted)
 
 
 def _kind(status: int, text: str) -> ModelErrorKind:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hookhost import ConfigError, Model, did_you_mean, nearest
 
-from .catalogue import facts_of, known_names, price_of
+from .catalogue import Facts, facts_of, known_names, price_of
 from .clients import Clients
 from .commands import ALIASES
 from .http_transport import HttpTransport
@@ -45,11 +45,22 @@ async def route(name: str, settings: Settings, env: Env, clients: Clients) -> Mo
     ):
         transport = await _messages_transport(name, env, clients)
         return MessagesModel(name, MessagesCodec(name, facts, settings), transport, *terms)
+    if prefix == "openai" and prefix not in settings.servers and _needs_responses(bare, facts):
+        from .responses_codec import ResponsesCodec
+
+        server = _compatible_server(prefix, "responses", settings, env, clients)
+        return WireModel(name, ResponsesCodec(name, facts, settings), server, *terms)
     from .chat_codec import ChatCodec
 
     return WireModel(
         name, ChatCodec(name, facts, settings), await _chat_transport(name, settings, env, clients), *terms
     )
+
+
+def _needs_responses(bare: str, facts: Facts) -> bool:
+    """From GPT-5.4 on, Chat Completions refuses tools whenever the model reasons. Some models it does not serve."""
+    version = re.match(r"gpt-(\d)(?:\.(\d+))?\b", bare)
+    return facts.row.get("mode") == "responses" or bool(version and tuple(map(int, version.groups("0"))) >= (5, 4))
 
 
 async def _messages_transport(name: str, env: Env, clients: Clients) -> MessagesTransport:
@@ -67,7 +78,7 @@ async def _messages_transport(name: str, env: Env, clients: Clients) -> Messages
 async def _chat_transport(name: str, settings: Settings, env: Env, clients: Clients) -> Transport:
     prefix = name.partition("/")[0]
     if prefix in settings.servers or prefix in ("openai", "ollama"):
-        return _compatible_server(prefix, settings, env, clients)
+        return _compatible_server(prefix, "chat/completions", settings, env, clients)
     await _import_in_thread("litellm_transport")
     from .litellm_transport import LitellmTransport
 
@@ -103,7 +114,7 @@ def _anthropic_with_key(key: str, env: Env, clients: Clients) -> HttpTransport:
     return HttpTransport(clients, url, "ANTHROPIC_BASE_URL", headers)
 
 
-def _compatible_server(prefix: str, settings: Settings, env: Env, clients: Clients) -> Transport:
+def _compatible_server(prefix: str, path: str, settings: Settings, env: Env, clients: Clients) -> Transport:
     if server := settings.servers.get(prefix):
         base, source, variable = server.base_url, f"providers.servers.{prefix}.base_url", server.api_key_env
         needs_key = variable is not None
@@ -119,9 +130,7 @@ def _compatible_server(prefix: str, settings: Settings, env: Env, clients: Clien
     key = _key(env, variable) if variable else None
     if needs_key and not key:
         raise ConfigError(f"Models of {prefix} need a key: set {variable}.")
-    return HttpTransport(
-        clients, _joined(base, "chat/completions"), source, {"authorization": f"Bearer {key}"} if key else {}
-    )
+    return HttpTransport(clients, _joined(base, path), source, {"authorization": f"Bearer {key}"} if key else {})
 
 
 def _ollama_url(env: Env) -> str:

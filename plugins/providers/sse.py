@@ -1,4 +1,4 @@
-"""Server-sent events. Only their data matters, since both formats repeat an event's name inside it."""
+"""Server-sent events. Only their data matters, since each format repeats an event's name inside it."""
 
 import codecs
 import io

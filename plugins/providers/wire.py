@@ -1,4 +1,4 @@
-"""What the two codecs share."""
+"""What the codecs share."""
 
 import hashlib
 import io
@@ -43,13 +43,13 @@ class Body:
     BytesIO hands out its bytes without a copy, and copies them only if they are still in use when it next changes.
     """
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, key: str = "messages") -> None:
+        self.count, self._opening = 0, f',"{key}":['.encode()
         self._buffer, self._head, self._end = io.BytesIO(), b"", 0
 
     def write(self, fields: Json, count: int, settled: Iterable[Json], latest: Iterable[Json] = ()) -> bytes:
         """`settled` are the messages from `self.count` up to `count`. `latest` follow them in this request alone."""
-        if (head := to_json(fields)[:-1] + b',"messages":[') != self._head:
+        if (head := to_json(fields)[:-1] + self._opening) != self._head:
             self._buffer = io.BytesIO(head + memoryview(self._buffer.getvalue())[len(self._head) : self._end])
             self._head, self._end = head, self._end + len(head) - len(self._head)
         self._buffer.seek(self._end)

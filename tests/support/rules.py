@@ -12,6 +12,8 @@ ADAPTIVE_ONLY = re.compile(r"claude-\w+-(5|4-[78])")
 SYSTEM_ROLE = re.compile(r"claude-(fable|mythos|opus-5|opus-4-8|sonnet-5-5|haiku-5-5)")
 BUDGET_ONLY = re.compile(r"claude-\w+-4-5")
 
+TOOLS_NEED_RESPONSES = re.compile(r"gpt-(5\.[6-9]|6)")
+
 
 class Refused(Exception):
     pass
@@ -144,6 +146,7 @@ def check_chat(body, headers):
     tools = [tool["function"] for tool in body.get("tools", ())]
     require(body.get("tools") != [], "tools must not be an empty list")
     _check_tools([(tool["name"], tool["parameters"]) for tool in tools])
+    require(not (tools and TOOLS_NEED_RESPONSES.match(body["model"])), "to use function tools, use /v1/responses")
     awaited = []
     for message in body["messages"]:
         if message["role"] == "tool":
@@ -161,6 +164,22 @@ def check_chat(body, headers):
             if part["type"] == "image_url":
                 _check_image(*part["image_url"]["url"].removeprefix("data:").split(";base64,"))
     require(not awaited, "each call must be followed by its tool message")
+
+
+def check_responses(body, headers):
+    _check_tools([(tool["name"], tool["parameters"]) for tool in body.get("tools", ()) if tool["type"] == "function"])
+    items = body["input"]
+    kinds = [item.get("type") or item["role"] for item in items]
+    calls, outputs = (
+        sorted(item["call_id"] for item in items if item.get("type") == kind)
+        for kind in ("function_call", "function_call_output")
+    )
+    require(calls == outputs and all(0 < len(each) <= 64 for each in calls), "calls and outputs do not pair up")
+    for before, item, after in zip(["user", *kinds], items, [*kinds[1:], "user"], strict=False):
+        if item.get("type") == "reasoning":
+            require(item["encrypted_content"] == body["model"], "invalid_encrypted_content")
+            require(after != "user", "reasoning was provided without its required following item")
+        require(item.get("type") != "web_search_call" or before == "reasoning", "a search without its reasoning")
 
 
 def _check_tools(tools):

@@ -11,7 +11,12 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import rules
-from .streams import Reply, Status, chat_events, messages_events
+from .streams import Reply, Status, chat_events, messages_events, responses_events
+
+FORMATS = {
+    "completions": (rules.check_chat, chat_events),
+    "responses": (rules.check_responses, responses_events),
+}
 
 
 @dataclass
@@ -68,11 +73,13 @@ class Handler(BaseHTTPRequestHandler):
         length = int(self.headers["content-length"])
         if len(content := self.rfile.read(length)) < length:
             return
-        chat, headers = self.path.endswith("/chat/completions"), {k.lower(): v for k, v in self.headers.items()}
+        endpoint = self.path.partition("?")[0].rpartition("/")[2]
+        check, events_of = FORMATS.get(endpoint, (rules.check_messages, messages_events))
+        headers = {k.lower(): v for k, v in self.headers.items()}
         try:
             request = Request(self.path, headers, rules.parse(content), self.client_address[1])
             self.server.requests.append(request)
-            (rules.check_chat if chat else rules.check_messages)(request.body, headers)
+            check(request.body, headers)
         except (rules.Refused, LookupError, TypeError, ValueError) as refusal:
             self.server.refusals.append(repr(refusal))
             self.send_status(Status(400, str(refusal), "invalid_request_error"))
@@ -86,7 +93,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_status(item)
         else:
             reply = item if isinstance(item, Reply) else Reply(item if isinstance(item, list) else [item])
-            self.send_stream(reply, reply.edit((chat_events if chat else messages_events)(reply, request.body)), chat)
+            self.send_stream(reply, reply.edit(events_of(reply, request.body)), endpoint == "completions")
 
     def send_status(self, status):
         error = {"type": status.type, "message": status.message, **status.extra}

@@ -1,4 +1,4 @@
-"""Scripted replies, and their streams in both wire formats."""
+"""Scripted replies, and their streams in each wire format."""
 
 import itertools
 import json
@@ -112,3 +112,33 @@ def chat_events(reply, body):
     events.append(chunk({}, reply.stop or ("tool_calls" if reply.calls else "stop")))
     usage = {"prompt_tokens": 1100, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 1000}}
     return [*events, chunk({}) | {"choices": [], "usage": usage | {"total_tokens": 1120}}, "[DONE]"]
+
+
+def responses_events(reply, body):
+    events, items = [{"type": "response.created", "response": {"status": "in_progress", "output": []}}], []
+    for index, block in enumerate(reply.blocks):
+        match block:
+            case str():
+                phase = "commentary" if reply.calls else "final_answer"
+                start = {"type": "message", "role": "assistant", "phase": phase, "content": []}
+                rest = {"content": [{"type": "output_text", "text": block, "annotations": []}]}
+                kind, text = "output_text", block
+            case Think():
+                start, kind, text = {"type": "reasoning", "summary": []}, "reasoning_summary_text", block.text
+                sealed = body["model"] if block.signed else None
+                rest = {"summary": [{"type": "summary_text", "text": text}], "encrypted_content": sealed}
+            case Call():
+                start = {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": ""}
+                kind, text, rest = "function_call_arguments", block.arguments, {"arguments": block.arguments}
+            case _:
+                start, kind, text, rest = block, "", "", {}
+        start, place = start | {"id": f"item_{next(_ids)}", "status": "in_progress"}, {"output_index": index}
+        items.append(start | rest | {"status": "completed"})
+        events.append({"type": "response.output_item.added", "item": start} | place)
+        events += [{"type": f"response.{kind}.delta", "delta": piece} | place for piece in halves(text)]
+        events.append({"type": "response.output_item.done", "item": items[-1]} | place)
+    status = "incomplete" if reply.stop else "completed"
+    details = reply.stop and {"reason": {"length": "max_output_tokens"}.get(reply.stop, reply.stop)}
+    usage = {"input_tokens": 1100, "output_tokens": 20, "input_tokens_details": {"cached_tokens": 1000}}
+    response = {"status": status, "incomplete_details": details, "output": items, "usage": usage}
+    return [*events, {"type": f"response.{status}", "response": response}]

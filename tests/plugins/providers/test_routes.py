@@ -53,6 +53,12 @@ async def one_call_and_an_answer(server, model, **arguments):
         (CLAUDE, {"ANTHROPIC_API_KEY": "key\r\n"}, "/v1/messages", "Bearer key"),
         (CLAUDE, {"ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": "token"}, "/v1/messages", "Bearer token"),
         ("openai/a", {"OPENAI_API_KEY": "key"}, "/v1/chat/completions", "Bearer key"),
+        ("openai/gpt-35-turbo", {}, "/v1/chat/completions", None),
+        ("openai/gpt-5.2", {}, "/v1/chat/completions", None),
+        ("openai/gpt-5.2-codex", {}, "/v1/responses", None),
+        ("openai/gpt-5.10", {}, "/v1/responses", None),
+        ("openai/gpt-6-sol", {"OPENAI_API_KEY": "key"}, "/v1/responses", "Bearer key"),
+        ("lab/gpt-5.5", {"LAB_KEY": "lab"}, "/lab/chat/completions", "Bearer lab"),
         (
             "ollama/qwen3:8b",
             {"OLLAMA_HOST": "{host}", "OPENAI_API_KEY": "not for this one"},

@@ -1,4 +1,4 @@
-"""The fast path does without the anthropic SDK, so these tests hold it to what the SDK does."""
+"""The fast path does without the vendors' SDKs, so these tests hold it to what they do."""
 
 import collections.abc
 import types
@@ -8,6 +8,7 @@ import anthropic
 import pytest
 import typing_extensions
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from hookhost import Agent, Host, Image, Opaque, Text, Thinking, ToolCall
 from support import picture
@@ -52,9 +53,9 @@ def look(city: str, days: list):
     return ["Here:", Image.from_bytes(picture())]
 
 
-async def ours(model="claude-sonnet-5"):
+async def ours(model="anthropic/claude-sonnet-5"):
     async with Host(settings={"providers.cache": "1h"}) as host:
-        agent = Agent(model=f"anthropic/{model}", instructions="Be brief.", tools=[look], effort="high")
+        agent = Agent(model=model, instructions="Be brief.", tools=[look], effort="high")
         return await host.run(agent, "Go.", images=[Image.from_bytes(picture())])
 
 
@@ -70,11 +71,21 @@ async def theirs():
 @pytest.mark.parametrize("model", ["claude-sonnet-5", "claude-haiku-4-5"])
 async def test_requests_fit_the_sdks_types(server, model):
     server.reply(BLOCKS, "Done.")
-    await ours(model)
+    await ours(f"anthropic/{model}")
     body = server.requests[1].body
     assert fits(body, MessageCreateParamsStreaming)
     body["messages"][-1]["content"][0]["unknown"] = True
     assert not fits(body, MessageCreateParamsStreaming)
+
+
+async def test_requests_in_the_responses_format_fit_openais_types(server):
+    server.reply([Think("Hm."), "Looking.", Call("look", {"city": "Oslo", "days": []}), Call("look", "")], "Done.")
+    await ours("openai/gpt-6.2-sol")
+    body = server.requests[1].body
+    assert fits(body, ResponseCreateParamsStreaming)
+    assert [part["type"] for part in body["input"][-2]["output"]] == ["input_text", "input_image"]
+    body["input"][-1]["unknown"] = True
+    assert not fits(body, ResponseCreateParamsStreaming)
 
 
 async def test_headers_are_the_sdks(server, monkeypatch):

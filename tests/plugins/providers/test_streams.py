@@ -6,12 +6,12 @@ import pytest
 from hookhost import Agent, Host, RunFailedError, Usage
 from hookhost.events import ModelRetry, TextDelta, ThinkingDelta, ToolCallDelta
 from support import of_type, results_of
-from support.streams import Call, Reply, Status, Think, chat_events, messages_events
+from support.streams import Call, Reply, Status, Think, chat_events, messages_events, responses_events
 
 pytestmark = pytest.mark.usefixtures("unchecked")
 
-CLAUDE, CHAT = "anthropic/claude-sonnet-5", "openai/local"
-both_codecs = pytest.mark.parametrize("model", [CLAUDE, CHAT])
+CLAUDE, CHAT, RESPONSES = "anthropic/claude-sonnet-5", "openai/local", "openai/gpt-6.2-sol"
+each_codec = pytest.mark.parametrize("model", [CLAUDE, CHAT, RESPONSES])
 
 
 def echo(text: str) -> str:
@@ -24,7 +24,7 @@ async def converse(model, tools=(echo,), **settings):
         return await host.run(Agent(model=model, tools=tools), "Go.")
 
 
-@both_codecs
+@each_codec
 async def test_text_thinking_and_calls_stream_and_are_counted(server, model):
     server.reply([Think("Hmm."), "Look.", Call("echo", {"text": "a"}), Call("echo", {"text": "b"})], "Done.")
     result = await converse(model)
@@ -44,6 +44,8 @@ async def test_text_thinking_and_calls_stream_and_are_counted(server, model):
     [
         (CLAUDE, {"type": "error", "error": {"type": "overloaded_error", "message": "Busy."}}),
         (CHAT, {"error": {"message": "Busy."}}),
+        (RESPONSES, {"type": "error", "code": "server_error", "message": "Busy."}),
+        (RESPONSES, {"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Busy."}}}),
     ],
 )
 async def test_an_error_in_the_stream_is_retried_and_leaves_no_trace(server, model, error):
@@ -53,16 +55,13 @@ async def test_an_error_in_the_stream_is_retried_and_leaves_no_trace(server, mod
     assert "Busy." in of_type(converse.events, ModelRetry)[0].error
 
 
-@both_codecs
+@each_codec
 @pytest.mark.parametrize("then", ["end", "cut"])
 async def test_a_stream_cut_at_any_event_is_never_taken_as_a_reply(server, model, then):
     blocks = [Think("Hm."), "Hello.", Call("echo", {"text": "a"})]
     # A chat reply is complete at its finish reason, which is third from the end.
-    whole = (
-        len(messages_events(Reply(blocks), {"messages": []}))
-        if model == CLAUDE
-        else len(chat_events(Reply(blocks), {"model": ""})) - 2
-    )
+    events_of = {CLAUDE: messages_events, CHAT: chat_events, RESPONSES: responses_events}[model]
+    whole = len(events_of(Reply(blocks), {"model": "", "messages": []})) - 2 * (model == CHAT)
     server.reply(*(Reply(blocks, edit=lambda events, n=n: events[:n], then=then) for n in range(whole)), "Answer.")
     result = await converse(model, max_retries=whole)
     assert [message.text for message in result.messages] == ["Go.", "Answer."]
@@ -74,7 +73,7 @@ async def test_done_without_a_finish_reason_is_no_reply(server):
         await converse(CHAT, max_retries=1)
 
 
-@both_codecs
+@each_codec
 @pytest.mark.parametrize("then", ["stall", "ping"])
 async def test_a_stream_that_makes_no_progress_times_out(server, model, then):
     server.default = Reply(["Hello"], edit=lambda events: events[:2], then=then)
@@ -87,14 +86,14 @@ async def test_a_slow_stream_that_makes_progress_does_not(server):
     assert (await converse(CHAT, max_retries=0, providers={"stream_timeout": 1})).output == "a" * 30 + "b"
 
 
-@both_codecs
+@pytest.mark.parametrize("model", [CLAUDE, CHAT])
 @pytest.mark.parametrize("junk", ["{not json", "[]", '{"choices": 1, "type": "content_block_delta"}'])
 async def test_a_malformed_stream_is_retried(server, model, junk):
     server.reply(Reply(["Lost."], edit=lambda events: [events[0], junk, *events[1:]]), "Answer.")
     assert (await converse(model)).output == "Answer."
 
 
-@both_codecs
+@each_codec
 @pytest.mark.parametrize("arguments", ['{"file_path":"a","content":"hal', '{"file_path":"a","content":"hal"}'])
 async def test_a_call_cut_at_the_length_limit_does_not_run(server, project, model, arguments):
     server.reply(Reply([Call("write", arguments)], stop="length"), "Sorry.")
@@ -103,7 +102,7 @@ async def test_a_call_cut_at_the_length_limit_does_not_run(server, project, mode
     assert "cut off at the output token limit" in results_of(result)[0].text
 
 
-@both_codecs
+@each_codec
 @pytest.mark.parametrize(
     "arguments", ['{"text": ', "[1]", '{"text": NaN}', '{"text":' + "[" * 100 + "]" * 100 + "}", "[" * 100_000]
 )
@@ -112,7 +111,7 @@ async def test_bad_arguments_are_an_error_for_the_model_and_the_session_goes_on(
     assert results_of(await converse(model))[0].is_error
 
 
-@both_codecs
+@each_codec
 async def test_empty_replies_odd_names_and_repeated_ids_do_not_poison_the_history(server, model):
     server.reply(
         [" ", Call("echo", {"text": ""}, "same")],
@@ -170,7 +169,7 @@ async def test_a_paused_turn_is_sent_back_as_it_came(server):
     assert server.requests[2].body["messages"][-1] == {"role": "assistant", "content": [search]}
 
 
-@both_codecs
+@each_codec
 @pytest.mark.parametrize(
     ("status", "tries"),
     [
@@ -191,6 +190,17 @@ async def test_only_errors_that_may_pass_are_retried(server, model, status, trie
     assert len(server.requests) == tries
 
 
+@pytest.mark.parametrize(
+    ("code", "tries"),
+    [("400", 1), ("503", 2), ("rate_limit_exceeded", 2), ("insufficient_quota", 1), ("invalid_prompt", 1)],
+)
+async def test_the_code_of_an_error_in_the_stream_decides_on_a_retry(server, code, tries):
+    server.default = Reply([], edit=lambda events: [{"error": {"code": code, "message": "No."}}])
+    with pytest.raises(RunFailedError, match="No"):
+        await converse(CHAT, max_retries=1)
+    assert len(server.requests) == tries
+
+
 async def test_retry_after_is_obeyed(server):
     server.reply(Status(429, headers={"retry-after": "0.05"}), Status(429, headers={"retry-after-ms": "20"}), "Hi.")
     await converse(CLAUDE)
@@ -207,14 +217,14 @@ async def test_an_abort_in_mid_stream_stores_no_half_reply(server):
         assert [message.text for message in (await run).messages] == ["Go."]
 
 
-@both_codecs
+@each_codec
 @pytest.mark.parametrize("then", ["cut", "stall"])
 async def test_a_complete_reply_counts_however_the_connection_ends(server, model, then):
     server.reply(Reply(["Whole."], then=then))
     assert (await converse(model, max_retries=0)).output == "Whole."
 
 
-@both_codecs
+@each_codec
 async def test_a_request_of_several_megabytes_arrives_whole(server, model):
     server.reply("Read.")
     async with Host(disable=["compaction"]) as host:
