@@ -16,13 +16,27 @@ OPTIONS = {
     pycurl.CONNECTTIMEOUT: 20,  # after that, the model itself watches for progress
     pycurl.NOSIGNAL: 1,
     pycurl.SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
+    pycurl.PROXY_SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
+    pycurl.TCP_KEEPALIVE: 1,  # or a router may forget the connection while the model thinks in silence
     pycurl.UPLOAD_BUFFERSIZE: 1 << 19,
 }
-CERTIFICATE_VARIABLES = {"SSL_CERT_FILE": pycurl.CAINFO, "SSL_CERT_DIR": pycurl.CAPATH}
+CERTIFICATE_VARIABLES = {
+    pycurl.CAINFO: "SSL_CERT_FILE",
+    pycurl.CAPATH: "SSL_CERT_DIR",
+    pycurl.PROXY_CAINFO: "SSL_CERT_FILE",
+    pycurl.PROXY_CAPATH: "SSL_CERT_DIR",
+}
+LASTING_FAULTS = {
+    pycurl.E_PEER_FAILED_VERIFICATION: "To trust an authority of your own, set SSL_CERT_FILE.",
+    pycurl.E_SSL_CACERT_BADFILE: "Check SSL_CERT_FILE and SSL_CERT_DIR.",
+    pycurl.E_URL_MALFORMAT: "Check the base URL. A space, or an @ in a password, must be percent-encoded.",
+}
 
 
 class ConnectionFailed(Exception):
-    pass
+    def __init__(self, code: int, message: str) -> None:
+        self.lasting = code in LASTING_FAULTS
+        super().__init__(f"{message}. {LASTING_FAULTS[code]}" if self.lasting else message)
 
 
 class Response:
@@ -44,7 +58,7 @@ class Response:
             self._news.clear()
             await self._news.wait()
         if not self._unread and (error := self.transfer.exception()):
-            raise ConnectionFailed(error.args[-1]) from error
+            raise ConnectionFailed(*error.args) from error
 
     def __aiter__(self) -> "Response":
         return self
@@ -59,8 +73,8 @@ class Response:
     def _take_header(self, raw: bytes) -> None:
         line = raw.decode("latin-1").strip()
         if line.startswith("HTTP/"):
-            status, _, self.reason = line.partition(" ")[2].partition(" ")
-            self.status, self.headers = int(status), {}
+            rest = line.partition(" ")[2].lstrip()
+            self.status, self.reason, self.headers = int(rest[:3]), rest[3:].strip(), {}
         elif line:
             name, _, value = line.partition(":")
             self.headers[name.lower()] = value.strip()
@@ -78,8 +92,8 @@ class Connections:
     def __init__(self) -> None:
         self._transfers = pycurl.AsyncCurlMulti()
         self._transfers.setopt(pycurl.M_MAXCONNECTS, 1000)
-        given = {option: path for name, option in CERTIFICATE_VARIABLES.items() if (path := os.environ.get(name))}
-        self._options = {**OPTIONS, **given}
+        paths = {option: os.fsencode(os.environ.get(name, "")) for option, name in CERTIFICATE_VARIABLES.items()}
+        self._options = {**OPTIONS, **{option: path for option, path in paths.items() if path}}
 
     @contextlib.asynccontextmanager
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Response]:

@@ -47,11 +47,12 @@ class HttpTransport:
             headers[BETAS] = f"{self._headers[BETAS]},{extra[BETAS]}"
         try:
             async with self._connections.post(self._url, headers, body) as response:
-                if response.status != 200 or kind not in response.headers.get("content-type", ""):
+                if response.status != 200 or kind not in response.headers.get("content-type", "").lower():
                     raise await _failure(response, self._headers.get("authorization", "").removeprefix("Bearer "))
                 yield response
         except ConnectionFailed as error:
-            raise ModelError("connection", f"the connection to {self._server} failed: {error}") from error
+            message = f"the connection to {self._server} failed: {error}"
+            raise ModelError("rejected" if error.lasting else "connection", message) from error
 
 
 def _server_of(url: str) -> str | None:

@@ -142,7 +142,8 @@ def _ollama_url(env: Env) -> str:
 
 
 def _joined(base: str, path: str) -> str:
-    return f"{base.strip().rstrip('/')}/{path}"
+    start, mark, query = base.strip().partition("?")
+    return f"{start.rstrip('/')}/{path}{mark}{query}"
 
 
 def _key(env: Env, variable: str) -> str | None:

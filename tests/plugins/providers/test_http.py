@@ -17,8 +17,8 @@ HELLO = {"choices": [{"delta": {"content": "Hello."}, "finish_reason": "stop"}]}
 STREAM = f"data: {json.dumps(HELLO)}\n\ndata: [DONE]\n\n".encode()
 
 
-async def ask(model="anthropic/claude-sonnet-5-6"):
-    async with Host(settings={"max_retries": 0}) as host:
+async def ask(model="anthropic/claude-sonnet-5-6", retries=0):
+    async with Host(settings={"max_retries": retries, "retry_delay": 0}) as host:
         return (await host.run(Agent(model=model), "Go.")).output
 
 
@@ -27,8 +27,8 @@ async def listen():
     """Serves each connection with a function, and gives the address."""
     servers = []
 
-    async def start(serve):
-        servers.append(await asyncio.start_server(serve, "127.0.0.1", 0))
+    async def start(serve, tls=None):
+        servers.append(await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls))
         return f"127.0.0.1:{servers[-1].sockets[0].getsockname()[1]}"
 
     yield start
@@ -54,12 +54,12 @@ def secure(monkeypatch, tmp_path):
     """A model server behind TLS, whose certificate is for 127.0.0.1 and from an authority of our own."""
     authority, context, server = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ModelServer()
     authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    authority.cert_pem.write_to_path(tmp_path / "autorité.pem")
     server.socket, server.default = context.wrap_socket(server.socket, server_side=True), "Hello."
     server.url = server.url.replace("http:", "https:")
     for name, value in {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "key"}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "autorité.pem"))
     with server:
         yield server
 
@@ -79,19 +79,21 @@ async def test_https_trusts_the_authorities_of_ssl_cert_file(secure):
     assert await ask() == "Hello."
 
 
-@pytest.mark.parametrize("fault", ["unknown authority", "another host"])
-async def test_a_server_with_a_wrong_certificate_gets_no_request(secure, monkeypatch, fault):
+@pytest.mark.parametrize("fault", ["unknown authority", "another host", "missing file"])
+async def test_a_server_with_a_wrong_certificate_gets_no_request_and_no_retry(secure, monkeypatch, fault):
     if fault == "unknown authority":
         monkeypatch.delenv("SSL_CERT_FILE")
+    elif fault == "missing file":
+        monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
     else:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", secure.url.replace("127.0.0.1", "localhost"))
-    with pytest.raises(RunFailedError, match="certificate"):
-        await ask()
+    with pytest.raises(RunFailedError, match=r"5-6 failed: .*SSL_CERT_FILE"):
+        await ask(retries=1)
     assert not secure.requests
 
 
-@pytest.mark.parametrize("exempt", [False, True])
-async def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(secure, listen, monkeypatch, exempt):
+@pytest.mark.parametrize(("scheme", "exempt"), [("http", False), ("https", False), ("http", True)])
+async def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(secure, listen, monkeypatch, scheme, exempt):
     tunnels = []
 
     async def copy(reader, writer):
@@ -107,10 +109,23 @@ async def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(secur
 
     for name in ("https_proxy", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("HTTPS_PROXY", f"http://{await listen(tunnel)}")
+    address = await listen(tunnel, secure.socket.context if scheme == "https" else None)
+    monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://{address}")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1" if exempt else "elsewhere.invalid")
     assert await ask() == "Hello."
     assert tunnels == ([] if exempt else [[b"CONNECT", secure.url.removeprefix("https://").encode()]])
+
+
+async def test_a_base_url_keeps_its_query(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/deployments/a/?api-version=1")
+    server.reply("Hello.")
+    assert await ask("openai/any") == "Hello."
+    assert server.requests[0].path == "/deployments/a/chat/completions?api-version=1"
+
+
+async def test_a_loosely_written_head_is_read(answer_with):
+    await answer_with("200OK\r\nContent-Type: Text/Event-Stream; charset=UTF-8", STREAM)
+    assert await ask("openai/any") == "Hello."
 
 
 async def test_a_compressed_stream_is_read(answer_with):
