@@ -68,7 +68,8 @@ class Instructions:
             each for each in (*reversed(ctx.cwd.parents), ctx.cwd) if self._top and each.is_relative_to(self._top)
         ):
             self._folders.add(folder)
-            yield from self._file(folder / "CLAUDE.local.md", "session_start", from_user=False)
+            if ctx.home:  # it is one person's, so a lock file must not hold it
+                yield from self._file(folder / "CLAUDE.local.md", "session_start", from_user=False)
         yield from self._rules()
 
     async def after(self, event: PostToolUse) -> AddContext | None:

@@ -20,7 +20,7 @@ from hookhost import (
     estimate_tokens,
 )
 
-BAR = 24  # so that a row fits 80 columns
+BAR = 20  # so that a row of usual names fits 60 columns
 MAX_NAME = 28
 Rows = Counter[tuple[str, str]]
 
@@ -61,19 +61,20 @@ def describe(request: Preview, *, full: bool) -> str:
     groups["By plugin"] = Counter(dict(by_plugin.most_common()))
 
     total, largest = by_plugin.total(), max(by_plugin.values(), default=0)
+    width = min(max((len(name) for rows in groups.values() for name, _ in rows), default=0), MAX_NAME)
     lines = list(_whole_text(request)) if full else []
     for title, rows in groups.items():
-        lines += [title, *(_row(*key, tokens, largest) for key, tokens in rows.items()), ""] if rows else []
+        lines += [title, *(_row(*key, tokens, largest, width) for key, tokens in rows.items()), ""] if rows else []
     share = (
         f", {total / request.window:.1%} of the {request.window:,} that {request.model} takes" if request.window else ""
     )
     return "\n".join([*lines, f"About {total:,} tokens{share}."])
 
 
-def _row(name: str, plugin: str, tokens: int, largest: int) -> str:
+def _row(name: str, plugin: str, tokens: int, largest: int, width: int) -> str:
     whole, eighths = divmod(max(BAR * 8 * tokens // max(largest, 1), 1), 8)
     bar = ("█" * whole + " ▏▎▍▌▋▊▉"[eighths]).rstrip()
-    return f"  {name[-MAX_NAME:]:<{MAX_NAME}} {plugin:<12} {tokens:>9,} {bar}"
+    return f"  {name[-width:]:<{width}} {plugin:<11} {tokens:>{len(f'{largest:,}')},} {bar}"
 
 
 def _kind(message: Message, request: Preview) -> tuple[str, str]:

@@ -31,6 +31,7 @@ def locked(cli, project, home):
     write_files(
         project, files | {"sub/file": "", "AGENTS.md": f"Be brief.\nLeave {project}-old and src{project} alone."}
     )
+    write_files(project, {"CLAUDE.local.md": "Notes of the author."})
     cli("trust", "--yes")
     assert "warning" not in cli("lock").stderr
     return project / "hookhost.lock"
