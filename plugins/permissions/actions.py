@@ -3,7 +3,7 @@
 import functools
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -57,6 +57,7 @@ class Run(NamedTuple):
 class ShellActions:
     """`suspects` are all the commands that it may run, and `open_ended` the starts of those whose end is not known.
 
+    `texts` are those and the commands as they were typed, once each: all that a deny or ask rule is tried on.
     `accesses` are all the files that it may touch. `doubt` quotes syntax that was not understood, and `hidden` what
     may run commands that cannot be seen.
     """
@@ -67,6 +68,7 @@ class ShellActions:
     runs: list[Run] = field(default_factory=list)
     redirects: list[Access] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
+    texts: Collection[str] = ()
     accesses: list[Access] = field(default_factory=list)
     open_ended: list[str] = field(default_factory=list)
 

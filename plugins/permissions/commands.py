@@ -9,20 +9,38 @@ from hookhost import Context
 
 from .actions import Run, ShellActions
 from .files import Files
-from .programs import behaviour, is_recognised
-from .script import START, Command, Redirect, parse
+from .programs import RECOGNISED, behaviour, is_recognised
+from .script import RESERVED, START, Command, Redirect, parse
 from .words import Word
-from .wrappers import LEADS_ON, inner_script, is_harmless, needs_exact_rule, possible_commands, unknown_program, unwrap
+from .wrappers import (
+    EXACT_ONLY,
+    LEADS_ON,
+    inner_script,
+    is_harmless,
+    needs_exact_rule,
+    possible_commands,
+    unknown_program,
+    unwrap,
+)
 
 MAX_NESTING = 3
 NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 MOVERS = ("mv ", "cp ")
 _PLAIN = re.compile(r"[\w./:,+@%=-]++(?: [\w./:,+@%=-]++)*+")
+# Of a program that no table knows, with plain arguments, there is nothing to learn beyond its text.
+_SIMPLE = re.compile(r"([a-z][a-z0-9_-]*+)(?: [\w./:,+@%=-]++)*+", re.ASCII)
+_TELLS_MORE = RECOGNISED | LEADS_ON | EXACT_ONLY | RESERVED | {"echo"}
 
 
 def read_command(actions: ShellActions, source: str, ctx: Context) -> None:
     """Fills in `actions`. If this raises `Uncheckable`, what was found by then can still be denied."""
-    _add_script(actions, source, Files(ctx), 0)
+    try:
+        _add_script(actions, source, Files(ctx), 0)
+    finally:
+        texts = [actions.source, *actions.suspects]
+        for run in actions.runs:
+            texts += run.source, run.text or run.source
+        actions.texts = dict.fromkeys(texts)
 
 
 def _add_script(actions: ShellActions, source: str, files: Files, depth: int) -> None:
@@ -34,10 +52,13 @@ def _add_script(actions: ShellActions, source: str, files: Files, depth: int) ->
             folders = sorted({str(files.ctx.path(folder)) for folder in step.folders})
             if files.ctx.env.get("CDPATH"):
                 actions.doubt = "cd, with CDPATH set"
-        if isinstance(step, Command):
-            _add_command(actions, step, folders, files, depth)
-        else:
+        if isinstance(step, Redirect):
             _add_redirect(actions, step, folders, files)
+        elif (simple := _SIMPLE.fullmatch(step.source)) and simple[1] not in _TELLS_MORE:
+            actions.runs.append(Run(step.source, step.source, True, None, ()))
+            actions.suspects.append(step.source)
+        else:
+            _add_command(actions, step, folders, files, depth)
     if actions.accesses and not actions.doubt:
         actions.doubt = _changes_its_own_ground(actions)
 

@@ -28,9 +28,10 @@ class Index:
             return self.exact[text]
         program, _, rest = text.partition(" ")
         if table := self._wildcards.get(program):
-            for rule in table.get(rest.partition(" ")[0], []) + table.get(None, []):
-                if rule.command.matches(text):
-                    return rule
+            for second in (rest.partition(" ")[0], None):
+                for rule in table.get(second, ()):
+                    if rule.command.matches(text):
+                        return rule
         if None in self._wildcards:
             return next((rule for rule in self._wildcards[None][None] if rule.command.matches(text)), None)
         return None

@@ -14,6 +14,8 @@ from .patterns import literal_command
 from .places import Places, within
 from .rules import Rule, RuleList
 
+_NEEDS_NO_ESCAPE = re.compile(r"[\w./-]+")
+
 
 class Need(NamedTuple):
     """Something that needs leave: what it is, and the rule that gives it or else the rules that would."""
@@ -131,4 +133,6 @@ def _for_command(indexes: list[Index], text: str, exact_too: bool = True) -> Rul
 def _pattern_for(path: str, cwd: str) -> str:
     path = "/" + path.lstrip("/")
     pattern = f"./{path[len(cwd) :].lstrip('/') or '.'}" if within(path, cwd) else f"/{path}"
+    if _NEEDS_NO_ESCAPE.fullmatch(pattern):
+        return pattern
     return re.sub(r"\s$", r"[\g<0>]", glob.escape(pattern.replace("\\", "\\\\")))

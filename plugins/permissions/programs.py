@@ -119,7 +119,7 @@ OTHER_EDITORS = ("chgrp", "chmod", "chown", "dd", "install", "ln", "patch", "rsy
 
 
 def is_recognised(program: str) -> bool:
-    return program.rpartition("/")[2].casefold() in _RECOGNISED
+    return program.rpartition("/")[2].casefold() in RECOGNISED
 
 
 def behaviour(words: Sequence[Word]) -> Behaviour:
@@ -256,5 +256,5 @@ _SPECIAL: dict[str, Callable[[str, Sequence[Word]], Behaviour | None]] = {
     "test": _test,
     "set": _matching(r"([-+][eux]+\0?|[-+][eux]*o\0pipefail\0?)+"),
 }
-_RECOGNISED = {*_SPECIAL, *PURE, *READERS, *EDITORS, *OTHER_READERS, *SEARCHERS, *OTHER_EDITORS, "perl"}
+RECOGNISED = {*_SPECIAL, *PURE, *READERS, *EDITORS, *OTHER_READERS, *SEARCHERS, *OTHER_EDITORS, "perl"}
 _ANYTHING = Behaviour()

@@ -31,10 +31,7 @@ class Restrictions:
             return rule
         if actions.scripts and (shell := rules.among(names.shell)).rules:
             for script in actions.scripts:
-                texts = [script.source, *script.suspects]
-                for run in script.runs:
-                    texts += run.source, run.text or run.source
-                for text in dict.fromkeys(texts):
+                for text in script.texts:
                     if rule := shell.for_command(text):
                         return rule
         for access in actions.accesses:

@@ -77,7 +77,7 @@ def _problem(tool: str, spec: str | None, restricts: bool) -> str:
         return "Its brackets are empty. To cover every call, leave them out."
     if ")" in spec and re.match(r"[^('\"\n]*\)[\s,]+\w+\(", spec):
         return "It looks like two rules. Give each on its own."
-    if tool in PATH_TOOLS and re.search(r"""^['"$]|\{.*,.*\}""", spec):
+    if tool in PATH_TOOLS and (spec[0] in "'\"$" or "," in spec.partition("{")[2].rpartition("}")[0]):
         return "A path takes no quotes, variables or braces. Write ~/ for home, and a rule for each name."
     if ":" in spec and re.match(r"(command|file_path|path|url):(?!\*$)", spec):
         return "Leave out the name of the tool's main input."
