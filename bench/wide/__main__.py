@@ -1,0 +1,81 @@
+"""Time each feature through each interface that offers it, at a usual size and at ten times that.
+
+    python bench/wide [WORDS] [--through INTERFACE]
+
+WORDS keeps the cases whose name holds them. A cell has the two CPU times in ms, each less that of an empty run through
+the same interface. Subcommands are in the column `run`, and `run, chat` is on Chat Completions.
+It exits with status 1 if a cell grows more than 15 times. Linux only, with git, ripgrep and bubblewrap.
+"""
+
+import argparse
+import functools
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path += [str(ROOT / "bench"), str(ROOT / "tests")]
+
+from cases import CASES  # noqa: E402
+from interfaces import INTERFACES, Job, Place  # noqa: E402
+
+MOST_GROWTH = 15
+NOISE = 0.03  # seconds. Two runs differ by about this much, so a smaller time counts as this one.
+TRIES = 3
+
+
+def timed(place, interface, prepare):
+    """The CPU time, and whether it is a subcommand's."""
+    place.clear()
+    job = prepare()
+    return place.cpu_seconds(interface, job), interface == "run" and bool(job.command)
+
+
+@functools.cache
+def empty(place, interface, subcommand):
+    job = Job([], command=["sessions"]) if subcommand else Job()
+    return min(timed(place, interface, lambda: job)[0] for _ in range(TRIES))
+
+
+def added(place, case, interface, size):
+    seconds, subcommand = timed(place, interface, lambda: case.prepare(place, size))
+    return max(seconds - empty(place, interface, subcommand), 0)
+
+
+def grows_too_fast(usual, large):
+    return large > MOST_GROWTH * max(usual, NOISE)
+
+
+def cell(place, case, interface):
+    """One run of each size, but a flag needs the best of three of both."""
+    tries = []
+    while len(tries) < TRIES:
+        tries.append([added(place, case, interface, size) for size in (case.usual, case.usual * 10)])
+        usual, large = map(min, zip(*tries, strict=True))
+        if not grows_too_fast(usual, large):
+            return f"{usual * 1000:,.0f} → {large * 1000:,.0f}"
+    return f"**{usual * 1000:,.0f} → {large * 1000:,.0f}**"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("words", nargs="?", default="")
+    parser.add_argument("--through", choices=INTERFACES)
+    args = parser.parse_args()
+    columns = [args.through] if args.through else list(INTERFACES)
+    if not (cases := [each for each in CASES if args.words in each.name and {*columns} & {*each.interfaces}]):
+        parser.error("no case matches. These are the cases:\n" + "\n".join(each.name for each in CASES))
+    flagged = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        place = Place(Path(scratch).resolve())
+        print(f"| CPU ms at this size → at ten times it | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+        for case in cases:
+            cells = [cell(place, case, each) if each in case.interfaces else "" for each in columns]
+            flagged += sum(each.startswith("**") for each in cells)
+            print(f"| {case.usual:,} {case.name} | {' | '.join(cells)} |", flush=True)
+    if flagged:
+        print(f"\nCells in bold grow more than {MOST_GROWTH} times: {flagged}.")
+    return bool(flagged)
+
+
+sys.exit(main())
