@@ -11,8 +11,8 @@ MAX_DESCRIPTION = 1500
 
 def defined(ctx: Context) -> list[Agent]:
     """One from a file takes the place of a built-in one with its name."""
-    if "built in" not in ctx.cache:
-        ctx.cache["built in"] = [
+    if "built in" not in ctx.shared_cache:
+        ctx.shared_cache["built in"] = [
             Agent(
                 name=GENERAL,
                 description="Carries out a task of several steps, with the same tools as you.",
@@ -28,12 +28,12 @@ def defined(ctx: Context) -> list[Agent]:
                 tools=[name for name in ("glob", "grep", "ls", "read") if name in ctx.tool_names],
             ),
         ]
-    return [*ctx.cache["built in"], *Definitions.of(ctx).agents.values()]
+    return [*ctx.shared_cache["built in"], *Definitions.of(ctx).agents.values()]
 
 
 def has_own(ctx: Context) -> bool:
     agents = ctx.agents
-    return any(each not in ctx.cache["built in"] for each in agents.values())
+    return any(each not in ctx.shared_cache["built in"] for each in agents.values())
 
 
 def offered(ctx: Context) -> dict[str, Agent]:
