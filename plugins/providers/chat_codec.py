@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -30,9 +31,14 @@ from .wire import DONE, NO_TEXT, Body, Delta, Json, safe_name, tool_call
 
 MAX_CALL_ID = 40
 STOP_REASONS: dict[str, StopReason] = {"tool_calls": "tool_use", "length": "length", "content_filter": "refusal"}
+GAVE_UP = re.compile(
+    r"error|abort|insufficient_system_resource|network_error|MALFORMED_.*|UNEXPECTED_TOOL_CALL|TOO_MANY_TOOL_CALLS|"
+    r"MISSING_THOUGHT_SIGNATURE"
+)
 # Servers put reasoning, and signed forms of it that they want back, under these keys.
 REASONING_TEXT = ("reasoning_content", "reasoning")
 REASONING_LISTS = ("thinking_blocks", "reasoning_items", "reasoning_details")
+DETAIL_TEXT: dict[str | None, str] = {"reasoning.text": "text", "reasoning.summary": "summary"}
 CALL_SIGNATURES = ("extra_content", "provider_specific_fields")
 
 
@@ -158,7 +164,9 @@ class ChatDecoder:
         if not event.get("choices"):
             return None
         choice = event["choices"][0]
-        self._finish = choice.get("finish_reason") or self._finish
+        if finish := choice.get("finish_reason"):  # litellm calls a failure "stop", and may keep its real name aside
+            native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+            self._finish = native if GAVE_UP.fullmatch(native or "") else finish
         deltas: list[Delta] = []
         for key, value in (choice.get("delta") or {}).items():
             if not value:
@@ -180,10 +188,10 @@ class ChatDecoder:
     def finish(self) -> AssistantMessage:
         if self._finish is None:
             raise ModelError("incomplete", "the stream ended before the reply was complete.")
-        if self._finish in ("error", "abort", "insufficient_system_resource"):
+        if GAVE_UP.fullmatch(self._finish):
             raise ModelError("server", f"the provider gave up on the reply ({self._finish}).")
         texts = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
-        raw: Json = texts | {key: _whole_blocks(pieces) for key, pieces in self._signed.items()}
+        raw: Json = texts | {key: _whole_details(_whole_blocks(pieces)) for key, pieces in self._signed.items()}
         if signatures := {str(position): call.signature for position, call in enumerate(self._calls) if call.signature}:
             raw["calls"] = signatures
         return AssistantMessage(
@@ -223,6 +231,19 @@ def _whole_blocks(pieces: list[Json]) -> list[Json]:
         else:
             text += piece.get("thinking") or ""
     return blocks
+
+
+def _whole_details(pieces: list[Json]) -> list[Json]:
+    """OpenRouter's text and summaries come in pieces too, and a signature holds only for the whole."""
+    details: list[Json] = []
+    for piece in pieces:
+        key, last = DETAIL_TEXT.get(piece.get("type")), details[-1] if details else {}
+        if key and not last.get("signature") and all(last.get(each) == piece.get(each) for each in ("type", "index")):
+            text = (last.get(key) or "") + (piece.get(key) or "")
+            last |= {name: value for name, value in piece.items() if value} | {key: text}
+        else:
+            details.append(dict(piece))
+    return details
 
 
 def _usage(counts: Json) -> Usage:

@@ -147,6 +147,16 @@ async def test_a_calls_signature_goes_back_to_its_model(server):
     assert server.requests[1].body["messages"][1]["tool_calls"][0]["extra_content"] == {"thought_signature": "abc"}
 
 
+async def test_reasoning_details_that_came_in_pieces_go_back_whole(server):
+    text, sealed = {"type": "reasoning.text", "index": 0}, {"type": "reasoning.encrypted", "index": 0, "data": "x"}
+    pieces = [text | each for each in ({"text": "a"}, {"text": "b"}, {"text": None, "signature": "S"}, {"text": "c"})]
+    chunks = [{"choices": [{"delta": {"reasoning_details": [piece]}}]} for piece in (*pieces, sealed, sealed)]
+    server.reply(Reply([Call("echo", {"text": "a"})], edit=lambda events: [*chunks, *events]), "Done.")
+    await converse(CHAT)
+    whole = [text | {"text": "ab", "signature": "S"}, text | {"text": "c"}, sealed, sealed]
+    assert server.requests[1].body["messages"][1]["reasoning_details"] == whole
+
+
 async def test_a_refusal_runs_no_tool_and_says_why(server, project):
     def explain(events):
         events[-2]["delta"]["stop_details"] = {"category": "cyber", "explanation": "Not this."}
