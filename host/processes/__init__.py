@@ -79,7 +79,7 @@ class Processes:
         finally:
             os.close(writing)
             for _ in range(MAX_DRAIN_READS):
-                if not self._read(reading, output):
+                if reading not in self._pipes or not self._read(reading, output):  # `close` may have come first
                     break
             if reading in self._pipes:  # a background job still writes here, and closing the pipe would kill it
                 loop.add_reader(reading, self._read, reading, lambda data: None)
