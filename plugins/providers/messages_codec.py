@@ -1,6 +1,6 @@
 """Anthropic's Messages format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from hookhost import (
@@ -23,6 +23,8 @@ from .hosted import unanswered
 from .messages_encoder import Conversation, definition
 from .settings import Settings
 from .wire import Delta, Json, tool_call
+
+Block = Text | Thinking | ToolCall | Opaque
 
 API_VERSION = "2026-10-21"
 INLINE_TOOLS = "inline-tools-2026-09-15"
@@ -129,7 +131,7 @@ class MessagesDecoder:
         if reason in ("schema_enforcement_failed", "server_timeout"):
             raise ModelError("incomplete", f"the provider gave up on the reply ({reason}).")
         details = self._stop.get("stop_details") or {}
-        content = tuple(_block(start, "".join(pieces)) for start, pieces in self._blocks.values())
+        content = _with_text_joined(_block(start, "".join(pieces)) for start, pieces in self._blocks.values())
         return AssistantMessage(
             content=content,
             stop_reason="pause" if reason == "tool_use" and unanswered(content) else STOP_REASONS.get(reason, "end"),
@@ -163,7 +165,18 @@ def usage_of(counts: Json) -> Usage:
     )
 
 
-def _block(start: Json, streamed: str) -> Text | Thinking | ToolCall | Opaque:
+def _with_text_joined(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """Each cited phrase comes as a block of its own, in the middle of its sentence."""
+    joined: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Text) and joined and isinstance(last := joined[-1], Text):
+            joined[-1] = Text(text=last.text + block.text)
+        else:
+            joined.append(block)
+    return tuple(joined)
+
+
+def _block(start: Json, streamed: str) -> Block:
     match start["type"]:
         case "text":
             return Text(text=start.get("text", "") + streamed)

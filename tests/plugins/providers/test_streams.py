@@ -168,6 +168,12 @@ async def test_a_refusal_runs_no_tool_and_says_why(server, project):
     assert not (project / "a").exists()
 
 
+async def test_a_sentence_with_citations_is_not_broken_into_lines(server):
+    cited = {"type": "text", "text": "in Oslo", "citations": [{"type": "web_search_result_location"}]}
+    server.reply(["It rains", " ", cited, "."])
+    assert (await converse(CLAUDE)).output == "It rains in Oslo."
+
+
 async def test_a_paused_turn_is_sent_back_as_it_came(server):
     search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "x"}}
     server.reply(
