@@ -138,7 +138,6 @@ def _results(results: Sequence[ToolMessage]) -> list[Json]:
 
 @dataclass
 class _Call:
-    index: int | None
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -153,6 +152,7 @@ class ChatDecoder:
         self._reasoning: dict[str, list[str]] = {}
         self._signed: dict[str, list[Json]] = {}
         self._calls: list[_Call] = []
+        self._latest_call: dict[int | None, _Call] = {}  # by index
         self._usage: Json | None = None
         self._finish: str | None = None
 
@@ -208,9 +208,10 @@ class ChatDecoder:
     def _add_to_call(self, piece: Json) -> ToolCallDelta:
         """Some servers give every call the same index, or none, so a new id also starts a new call."""
         index, id, function = piece.get("index"), piece.get("id") or "", piece.get("function") or {}
-        call = next((each for each in reversed(self._calls) if each.index == index), None)
+        call = self._latest_call.get(index)
         if call is None or (id and id != call.id and function.get("name")):
-            self._calls.append(call := _Call(index, id))
+            call = self._latest_call[index] = _Call(id)
+            self._calls.append(call)
         arguments = function.get("arguments") or ""
         call.name = call.name or function.get("name") or ""
         call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))

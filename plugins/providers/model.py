@@ -14,6 +14,8 @@ from .messages_codec import MessagesCodec, usage_of
 from .wire import Codec, Json
 
 DRAIN_SECONDS = 0.5
+MAX_REPLY_CHARACTERS = 32_000_000
+DELTA_CHARACTERS = 32  # added for each, so that a million is the most however short they are
 
 
 class Transport(Protocol):
@@ -40,7 +42,7 @@ class WireModel:
         sent = await emit(ProviderRequest(model=self.name, headers=headers, body=body))
         decoder, now = self.codec.decoder(), asyncio.get_running_loop().time
         slack = self.timeout / 20  # moving a timer costs more than decoding a delta, so it is moved in steps
-        renew_at = now() + slack
+        renew_at, size = now() + slack, 0
         with self._failures_explained():
             try:
                 async with (
@@ -50,7 +52,12 @@ class WireModel:
                     async for event in events:
                         deltas = decoder.feed(event)
                         for delta in deltas or ():
+                            size += len(delta.text) + DELTA_CHARACTERS
                             await emit(delta)
+                        if not deltas:
+                            size += len(str(event))
+                        if size > MAX_REPLY_CHARACTERS:
+                            raise ModelError("rejected", f"the reply went on past {MAX_REPLY_CHARACTERS:,} characters.")
                         if decoder.ended:
                             break
                         if deltas is not None and now() > renew_at and not limit.expired():
