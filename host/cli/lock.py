@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +11,14 @@ import typer
 
 from ..contracts.home import expand_home
 from ..contracts.manual import manual_folder
+from ..contracts.toml import parse_toml
 from ..errors import ConfigError, diff, place
 from ..loop.host import Host
 from ..loop.relocating import relocated
 from ..registry.discovery import Plugin
 from ..registry.settings import HostSettings, Settings, file_layer, pair_layers
 from ..session.memory import MemoryStore
-from ..trust.folder import decode_text
+from ..trust.folder import MAX_FILE_BYTES, decode_text
 from ..trust.project import read_user_folder
 from .looking import ask_host
 from .options import Disable, Set, Tools, coding_agent, flag_layers, user_folder
@@ -152,9 +152,11 @@ def _identity(plugin: Plugin) -> dict[str, str]:
 def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ConfigError(f"There is no {place(path)}. Run `hookhost lock` to write it.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ConfigError(f"{place(path)} is over {MAX_FILE_BYTES:,} bytes. Run `hookhost lock` to write it again.")
     try:
-        locked = tomllib.loads(decode_text(path.read_bytes(), path))
-    except tomllib.TOMLDecodeError as error:
+        locked = parse_toml(decode_text(path.read_bytes(), path))
+    except ValueError as error:
         raise ConfigError(f"{place(path)} is damaged: {error}. Run `hookhost lock` to write it again.") from None
     if not isinstance(version := locked.get("version"), int):
         raise ConfigError(f"{place(path)} is damaged: it has no version number. Run `hookhost lock` to write it again.")

@@ -1,12 +1,15 @@
 """The base of all data, and field types that always survive being stored and sent."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
 MAX_JSON_DEPTH = 64
+MAX_YIELDED = 1_000_000
 
 
 class Data(BaseModel):
@@ -35,6 +38,10 @@ def clean_json(value: Any, depth: int = 0) -> Any:
             return value if math.isfinite(value) else None
         case list() | tuple():
             return [clean_json(item, depth + 1) for item in value]
+        case Iterator():
+            if len(items := list(itertools.islice(value, MAX_YIELDED + 1))) > MAX_YIELDED:
+                raise ValueError(f"an iterator yields over {MAX_YIELDED:,} items")
+            return clean_json(items, depth)
         case _:
             return clean_json(to_jsonable_python(value, fallback=str), depth + 1)
 

@@ -11,6 +11,9 @@ from .data import Data
 
 MAX_SIDE = 2000  # providers refuse more once a request holds over 20 images
 MAX_BYTES = 3_700_000  # 5 MB as base64, the lowest cap among providers
+MAX_GIVEN_BYTES = 50_000_000
+MAX_PIXELS = 64_000_000  # once decoded; each takes 4 bytes, however small the file is
+MAX_IMAGES = 100  # in one prompt or result
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _PNG = b"\x89PNG\r\n\x1a\n"
 
@@ -25,7 +28,8 @@ class Image(Data):
     @classmethod
     def from_file(cls, path: str | Path) -> Self:
         try:
-            return cls.from_bytes(Path(path).read_bytes())
+            with Path(path).open("rb") as file:
+                return cls.from_bytes(file.read(MAX_GIVEN_BYTES + 1))
         except (OSError, ValueError) as error:
             raise ConfigError(f"{path}: {getattr(error, 'strerror', None) or error}.") from error
 
@@ -35,9 +39,15 @@ class Image(Data):
         from PIL import Image as Pillow
         from PIL import ImageOps, UnidentifiedImageError
 
+        if len(content) > MAX_GIVEN_BYTES:
+            raise ValueError(f"an image of over {MAX_GIVEN_BYTES:,} bytes")
         content = _without_damaged_extras(content) if content.startswith(_PNG) else content
         try:
             picture = Pillow.open(io.BytesIO(content), formats=FORMATS)
+            size = picture.size
+            picture.draft(None, (MAX_SIDE, MAX_SIDE))  # a large JPEG is decoded at a fraction of its size
+            if picture.width * picture.height > MAX_PIXELS:
+                raise ValueError(f"an oversized image, of over {MAX_PIXELS:,} pixels")
             picture.load()
         except UnidentifiedImageError:
             raise ValueError("not a PNG, JPEG, GIF or WebP image") from None
@@ -46,7 +56,6 @@ class Image(Data):
 
         kind = picture.format if picture.format in FORMATS else "JPEG"  # cameras write JPEG with extra frames
         side = MAX_SIDE
-        size = picture.size
         while max(size) > MAX_SIDE or len(content) > MAX_BYTES:
             kind = "JPEG" if kind == "JPEG" else "PNG"
             smaller = ImageOps.exif_transpose(picture).convert("RGB" if kind == "JPEG" else "RGBA")

@@ -17,7 +17,7 @@ from .decide import NextTurn
 from .execute import abandon_calls
 from .models import choose_model
 from .opening import open_session
-from .options import joined
+from .options import check_length, joined
 from .prompts import load_images, submit
 from .result import Ending
 from .state import RunState
@@ -25,6 +25,7 @@ from .state import RunState
 
 async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:
     options = run.options
+    check_length(prompt or "")
     if prompt is not None and not prompt.strip() and not options.get("images"):
         raise ConfigError("The prompt is empty.")
     await run.runtime.lanes.enter(run)

@@ -1,6 +1,7 @@
 """`ctx`: what a handler or a tool can see and do."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,6 +17,7 @@ from ..events import ToolProgress
 from ..session.tree import SessionTree
 from .agents import find_agent, offer
 from .assemble import can_append, change_context
+from .cascade import Cascade
 from .choices import Choices, checked, make_choices
 from .execute import call_for_plugin
 from .host_context import HostContext
@@ -25,6 +27,8 @@ from .request import warm_cache
 from .result import Ending, Result, Spent
 from .starting import start_run
 from .status import SessionStatus, status_of
+
+MAX_RECORDS_IN_A_ROW = 20_000
 
 
 class Context(HostContext):
@@ -155,7 +159,10 @@ class Context(HostContext):
     def record(self, kind: str, data: Any = None) -> None:
         """Store a custom entry, which the model does not see."""
         run, snapshot = self._run, clean_json(data)
-        run.outlet.post(lambda: run.append(CustomEntry, plugin=self.plugin, kind=kind, data=snapshot))
+        if run.records_in_a_row >= MAX_RECORDS_IN_A_ROW:
+            raise ConfigError(f"ctx.record is refused after {MAX_RECORDS_IN_A_ROW:,} records with no other entry.")
+        run.records_in_a_row += 1
+        run.outlet.post("ctx.record", lambda: run.append(CustomEntry, plugin=self.plugin, kind=kind, data=snapshot))
 
     def progress(self, text: str) -> None:
         """From a tool: show the user how the call is going."""
@@ -256,7 +263,8 @@ class Context(HostContext):
 
         Without `ask`, a call that needs approval is denied.
         """
-        return await call_for_plugin(self._run, self.plugin, name, input, ask=ask)
+        with Cascade(f"A call to {name}"):
+            return await call_for_plugin(self._run, self.plugin, name, input, ask=ask)
 
     async def hand_off(
         self, agent: str, input: dict[str, Any] | None = None, *, prepare: Callable[[], object] | None = None
@@ -273,7 +281,9 @@ class Context(HostContext):
         An `aside` gets no plugin's prompt sections, no Stop handlers and no guardrails. It takes none of the turns,
         and listeners do not see it.
         """
-        result = await start_run(self._run, agent, prompt, {}, aside=aside, call=self._call)
+        # The depth of other agents is the user's to choose.
+        with Cascade(f"A question to agent {agent.name}") if aside else contextlib.nullcontext():
+            result = await start_run(self._run, agent, prompt, {}, aside=aside, call=self._call)
         if not result.done:
             error = RunBlockedError(f"Agent {agent.name} did not finish. {result.reason}")
             error.result = result

@@ -13,8 +13,8 @@ from ..events.dispatch import Handler
 from ..events.input import Queue
 from ..events.run import TurnReason
 from .prompts import submit
-from .result import Ending, Step
-from .state import RunState
+from .result import Ending, Halt, Step
+from .state import MAX_QUEUED, RunState
 
 MISFIT = "That answer does not fit the schema:"
 
@@ -55,14 +55,16 @@ async def decide(run: RunState, step: Step) -> NextTurn | Ending:
 
 async def _deliver(run: RunState, kind: Queue) -> bool:
     """All steering goes in at once. Each follow-up gets its own answer."""
-    queue, delivered = run.queues[kind], False
+    queue, delivered = run.queues[kind], 0
     while queue and not (delivered and kind == "follow_up"):
+        if delivered == MAX_QUEUED:
+            raise Halt(Ending("limit", f"Reached the limit of {MAX_QUEUED:,} steering messages in one turn."))
         # It stays queued until it is stored, so that an abort hands it back.
         await submit(run, UserMessage(content=queue[0]))
         if queue:
             queue.popleft()
-        delivered = True
-    return delivered
+        delivered += 1
+    return delivered > 0
 
 
 async def _stop(run: RunState, text: str) -> NextTurn | None:

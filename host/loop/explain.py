@@ -87,14 +87,14 @@ def _parse(call: str, tools: dict[str, Tool]) -> tuple[str, dict[str, Any]]:
     if not (match := re.fullmatch(r"([\w-]+)(?:\((.*)\))?", call.strip(), re.DOTALL)):
         raise ConfigError(f"{call} is not of the form TOOL(INPUT), as in 'bash(rm -rf build)'.")
     if match[1].startswith("mcp__") and match[1] not in tools:  # a server's tools are known only once a run has them
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, RecursionError):
             if isinstance(input := json.loads(match[2] or "{}"), dict):
                 return match[1], input
         raise ConfigError(f'Give the input of {match[1]} as JSON, as in {match[1]}({{"name": "value"}}).')
     by_plain_name = {name.casefold().replace("_", ""): tool for name, tool in tools.items()}
     if (tool := tools.get(match[1]) or by_plain_name.get(match[1].casefold().replace("_", ""))) is None:
         raise ConfigError(f"There is no tool named {match[1]}.{choices(match[1], tools)}")
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         if isinstance(input := json.loads(match[2] or "{}"), dict):
             return tool.name, input
     required = tool.input_schema.get("required", [])

@@ -20,6 +20,7 @@ from ..trust.folder import Folder
 from ..trust.project import Project
 from ..trust.shelves import Shelf, project_shelves, read_shelf
 from .agents import defined_agents
+from .cascade import Cascade
 from .commands import known_commands
 from .deleting import delete_sessions
 from .options import RunOptions
@@ -265,7 +266,8 @@ class HostContext:
 
     async def emit(self, event: E) -> Outcome[E]:
         """Fire an event, and get what its handlers made of it."""
-        return await self._scope.dispatch(event)
+        with Cascade(type(event).__name__):
+            return await self._scope.dispatch(event)
 
     @property
     def _run(self) -> RunState:

@@ -22,6 +22,7 @@ SHORTHANDS = {
     "summarise": "history.summarise",
 }
 RECORDED = ("permissions.", "sandbox.", "host.tools")
+MAX_PROMPT_CHARACTERS = 20_000_000
 
 
 class RunOptions(TypedDict, total=False):
@@ -74,6 +75,13 @@ def check_options(options: RunOptions) -> None:
         raise ConfigError("To summarise the branch left behind, also give the entry to go back to.")
     if (cwd := options.get("cwd")) and not Path(cwd).is_dir():
         raise ConfigError(f"The working folder {cwd} does not exist.")
+
+
+def check_length(prompt: str) -> None:
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise ConfigError(
+            f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Save it to a file, and name that instead."
+        )
 
 
 def own_settings(options: RunOptions) -> dict[str, Any]:

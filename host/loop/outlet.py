@@ -7,13 +7,16 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..errors import describe
+from ..errors import ConfigError, describe
 from ..events import EndRun, Event, HandlerReturned, Notification, PluginFailed
 from ..events.dispatch import Handler, Outcome, dispatch
+from .cascade import Cascade
 from .result import Ending, Halt
 
 E = TypeVar("E", bound=Event[Any])
 Listener = Callable[[Event[Any]], object]
+
+MAX_POSTED = 50_000
 
 log = logging.getLogger("hookhost")
 
@@ -34,7 +37,7 @@ class Outlet:
         self.traced = False
         self._context_for = context_for
         self.loop = asyncio.get_running_loop()
-        self._posted: deque[Callable[[], Awaitable[object]]] = deque()
+        self._posted: deque[tuple[Callable[[], Awaitable[object]], Cascade]] = deque()
         self._poster: asyncio.Task[None] | None = None
         self.closed = False
 
@@ -73,14 +76,16 @@ class Outlet:
             )
         return outcome.event
 
-    def post(self, job: Callable[[], Awaitable[object]]) -> None:
+    def post(self, what: str, job: Callable[[], Awaitable[object]]) -> None:
         """Run a job soon, after those posted before it. This is how sync code, in any thread, emits and stores."""
         if not self.closed:
-            self._posted.append(job)
+            if len(self._posted) >= MAX_POSTED:
+                raise ConfigError(f"{what} is refused, because {MAX_POSTED:,} events are waiting to go out.")
+            self._posted.append((job, Cascade(what)))
             self.loop.call_soon_threadsafe(self._start_poster)
 
     def post_event(self, event: Event[Any]) -> None:
-        self.post(lambda: self.emit(event))
+        self.post(type(event).__name__, lambda: self.emit(event))
 
     async def flush(self) -> None:
         """Wait for the jobs posted so far."""
@@ -99,9 +104,13 @@ class Outlet:
 
     async def _run_posted(self) -> None:
         while self._posted:
+            job, cascade = self._posted.popleft()
+            if cascade.stopped:
+                continue
             try:
-                with contextlib.suppress(Halt):  # the event was withheld, and the failure behind that was reported
-                    await self._posted.popleft()()
+                # On a Halt the event was withheld, and the failure behind that was reported.
+                with cascade, contextlib.suppress(Halt):
+                    await job()
             except Exception as error:
                 self.tell(Notification(message=describe(error), level="warning"))
 

@@ -8,11 +8,13 @@ from pydantic_core import to_json
 
 from ..contracts.data import clean_json
 from ..contracts.entries import SessionWriter
-from ..contracts.images import Image
+from ..contracts.images import MAX_IMAGES, Image
 from ..contracts.messages import Text, ToolResult
+from ..errors import ToolError
 from ..session.tree import new_id
 
 MAX_SAVED_CHARACTERS = 10_000_000
+MAX_RESULT_CHARACTERS = 50_000_000  # handlers, such as a search for secrets, read all of it
 
 
 def failure(message: str) -> ToolResult:
@@ -31,13 +33,38 @@ async def as_result(value: object) -> ToolResult:
         case list() | tuple() if any(isinstance(item, Text | Image) for item in value):
             result = ToolResult(content=value)
         case _:
-            result = ToolResult(content=to_json(clean_json(value)).decode())
-    if any(isinstance(block, Image) for block in result.content):
+            _check_size(plain := clean_json(value))
+            result = ToolResult(content=to_json(plain).decode())
+    _check_size([result.details, *(block.text for block in result.content if isinstance(block, Text))])
+    if images := sum(isinstance(block, Image) for block in result.content):
+        if images > MAX_IMAGES:
+            raise _too_large(f"{MAX_IMAGES} images")
         content = [
             await asyncio.to_thread(each.checked) if isinstance(each, Image) else each for each in result.content
         ]
         return result.model_copy(update={"content": tuple(content)})
     return result
+
+
+def _check_size(plain: object) -> None:
+    """Before its text is joined or encoded, which copies it."""
+    if _characters(plain) > MAX_RESULT_CHARACTERS:
+        raise _too_large(f"{MAX_RESULT_CHARACTERS:,} characters")
+
+
+def _characters(plain: object) -> int:
+    match plain:
+        case str():
+            return len(plain)
+        case list():
+            return sum(map(_characters, plain))
+        case dict():
+            return _characters([*plain, *plain.values()])
+    return 1
+
+
+def _too_large(limit: str) -> ToolError:
+    return ToolError(f"The tool ran, but its result has over {limit}, and was not kept. Ask for less.")
 
 
 def fitted(result: ToolResult, limit: int, writer: SessionWriter) -> ToolResult:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..contracts.images import Image
+from ..contracts.images import MAX_IMAGES, Image
 from ..contracts.messages import UserMessage
 from ..errors import ConfigError
 from ..events import UserPromptSubmit
@@ -27,6 +27,8 @@ async def submit(run: RunState, message: UserMessage) -> None:
 async def load_images(given: Sequence[Image | str | Path]) -> list[Image]:
     if isinstance(given, str):
         raise ConfigError("Give images as a list.")
+    if len(given) > MAX_IMAGES:
+        raise ConfigError(f"A prompt may have {MAX_IMAGES} images, and this one has {len(given):,}.")
     try:
         return [
             await (

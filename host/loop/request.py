@@ -29,6 +29,7 @@ from .state import RunState
 MAX_BACK_OFF = 30.0
 MAX_RETRY_AFTER = 120.0
 MAX_REPAIRS = 3
+MAX_CALLS = 1000
 
 
 async def request(run: RunState) -> AssistantMessage:
@@ -45,6 +46,8 @@ async def request(run: RunState) -> AssistantMessage:
     reply = await _send(run, model, effort)
     for each in run.lineage():
         each.spent.add(reply)
+    if len(reply.content) > MAX_CALLS and (calls := len(reply.tool_calls)) > MAX_CALLS:
+        raise RunFailedError(f"{model.name} made {calls:,} calls in one reply. The limit is {MAX_CALLS:,}; none ran.")
     await run.hold.wait()
 
     async def show(final: PostModelCall) -> PostModelCall:

@@ -15,7 +15,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..contracts.agent import Agent
 from ..contracts.data import clean_json
-from ..contracts.entries import Entry, HeldCall, MessageEntry, SessionHeader, SessionStore, StateEntry, StoredSession
+from ..contracts.entries import (
+    CustomEntry,
+    Entry,
+    HeldCall,
+    MessageEntry,
+    SessionHeader,
+    SessionStore,
+    StateEntry,
+    StoredSession,
+)
 from ..contracts.mcp import McpServer
 from ..contracts.messages import Message, UserMessage
 from ..contracts.model import Effort, Model, ModelRequest
@@ -47,7 +56,7 @@ from ..session.session import Session
 from ..session.tree import new_id
 from .holding import Hold
 from .lanes import Lanes
-from .options import RunOptions, own_settings
+from .options import RunOptions, check_length, own_settings
 from .outlet import Listener, Outlet
 from .result import Ending, Halt, Spent, Step
 
@@ -55,6 +64,8 @@ if TYPE_CHECKING:
     from .context import Context
     from .reload import Reloader
     from .run import Run
+
+MAX_QUEUED = 1000
 
 
 @dataclass
@@ -159,7 +170,7 @@ class RunState(Scope):
         self.spent = Spent()
         self.steps: list[Step] = []
         self.returned: dict[str, Any] = {}
-        self.continuations = 0
+        self.continuations = self.records_in_a_row = 0
         self.wishes: list[tuple[Handler, Continue]] = []
         self.hold = Hold(self.outlet)
         self.denied: list[HeldCall] = []
@@ -239,12 +250,15 @@ class RunState(Scope):
             self.work.cancel()
 
     def queue_message(self, queue: Queue, text: str) -> None:
+        check_length(text)
         if not text.strip():
             raise ConfigError("The message is empty.")
         if not self.takes_messages:
             raise ConfigError("The run has ended. Send the message as the prompt of a new run in the same session.")
-        self.queues[queue].append(text)
+        if len(self.queues[queue]) >= MAX_QUEUED:
+            raise ConfigError(f"{MAX_QUEUED:,} messages are queued already.")
         self.outlet.post_event(MessageQueued(text=text, queue=queue))
+        self.queues[queue].append(text)
 
     def take_queued(self) -> list[str]:
         taken = [text for queue in self.queues.values() for text in queue]
@@ -253,6 +267,8 @@ class RunState(Scope):
         return taken
 
     async def append(self, kind: type[Entry], /, **fields: Any) -> None:
+        if kind is not CustomEntry:
+            self.records_in_a_row = 0
         # The entry is valid already, and a validator for every kind of entry would add 4 ms to the start.
         await self.emit(EntryAppended.model_construct(entry=await self.session.append(kind, **fields)))
 

@@ -1,9 +1,9 @@
 """The plugins at a `--dev` path: a file, a package, a folder of extensions, or a project with entry points."""
 
 import importlib.metadata
-import tomllib
 from pathlib import Path
 
+from ..contracts.toml import parse_toml
 from ..errors import ConfigError, place
 from ..trust.folder import decode_text, read_folder
 from .code import Package
@@ -33,8 +33,8 @@ def dev_parts(path: Path) -> list[Path]:
 
 def _from_entry_points(file: Path) -> list[Plugin]:
     try:
-        project = tomllib.loads(decode_text(file.read_bytes(), file)).get("project", {})
-    except tomllib.TOMLDecodeError as error:
+        project = parse_toml(decode_text(file.read_bytes(), file)).get("project", {})
+    except ValueError as error:
         raise ConfigError(f"{place(file)}: this is not valid TOML: {error}.") from None
     plugins = []
     for name, value in project.get("entry-points", {}).get("hookhost", {}).items():

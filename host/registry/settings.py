@@ -1,15 +1,15 @@
 """Typed settings, layered from files, the environment and flags. Each value remembers where it was set."""
 
 import re
-import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ..contracts.data import Data
-from ..errors import ConfigError, choices, nearest, place
+from ..contracts.data import MAX_JSON_DEPTH, Data
+from ..contracts.toml import parse_toml
+from ..errors import ConfigError, choices, nearest, one_line, place
 from ..trust.folder import Folder
 
 M = TypeVar("M", bound=BaseModel)
@@ -99,8 +99,8 @@ class Layer(NamedTuple):
 def file_layer(folder: Folder, *, trusted: bool) -> Layer:
     path, text = folder.root / (folder.find("config.toml") or "config.toml"), folder.text("config.toml") or ""
     try:
-        values = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+        values = parse_toml(text)
+    except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
         raise ConfigError(f"{place(path, int(line[1]) if line else None)}: this is not valid TOML: {error}.") from None
     return Layer(_as_tables(values), lambda keys: place(path, _line_of(text, keys)), trusted, folder.root, text)
@@ -124,9 +124,9 @@ def environment_layers(env: Mapping[str, str]) -> list[Layer]:
 def parse_value(text: str, where: str) -> Any:
     """A list, table or quoted string is TOML. Anything else stays text, for its setting's type to interpret."""
     try:
-        return tomllib.loads(f"value = {text}")["value"] if text.startswith(("[", "{", '"')) else text
-    except tomllib.TOMLDecodeError:
-        raise ConfigError(f'{where}: {text} is not a TOML value. Write a list as ["a", "b"].') from None
+        return parse_toml(f"value = {text}")["value"] if text.startswith(("[", "{", '"')) else text
+    except ValueError:
+        raise ConfigError(f'{where}: {one_line(text, 80)} is not a TOML value. Write a list as ["a", "b"].') from None
 
 
 class Settings:
@@ -200,6 +200,8 @@ def _key_path(key: str) -> list[str]:
 
 
 def _pair_layer(keys: Sequence[str], value: Any, where: str) -> Layer:
+    if len(keys) > MAX_JSON_DEPTH:
+        raise ConfigError(f"{one_line(where, 80)}: a key may have {MAX_JSON_DEPTH} parts.")
     for key in reversed(keys):
         value = {key: value}
     return Layer(_as_tables(value), lambda _: where)
@@ -213,7 +215,8 @@ def _as_tables(values: dict[str, Any]) -> dict[str, dict[str, Any]]:
         own = HostSettings.model_fields.get(key)
         is_table = isinstance(value, dict) and not (own and get_origin(own.annotation) is dict)
         table, content = (canonical(key), value) if is_table else ("host", {key: value})
-        tables[table] = _merge(tables.get(table), content)
+        merged = tables.setdefault(table, {})
+        merged |= {name: _merge(merged.get(name), each) for name, each in content.items()}
     return tables
 
 

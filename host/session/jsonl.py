@@ -15,9 +15,9 @@ from pydantic_core import to_json
 from ..contracts.data import clean_text
 from ..contracts.entries import FORMAT_VERSION, Entry, SessionHeader, SessionSummary, StoredSession
 from ..contracts.home import expand_home
-from ..errors import ConfigError, did_you_mean
+from ..errors import ConfigError, RunFailedError, did_you_mean
 from .lazy import Entries, whole
-from .records import BUFFER, read_header, read_nodes
+from .records import BUFFER, MAX_LINE_BYTES, read_header, read_nodes
 from .summary import summarise
 
 
@@ -60,6 +60,8 @@ class JsonlWriter:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._fd = self._lock(os.O_CREAT | os.O_EXCL)
         record = b"".join((self._lead, to_json(entry), b"\n"))
+        if len(record) >= MAX_LINE_BYTES:
+            raise RunFailedError(f"The {entry.type} entry was not stored: it is over {MAX_LINE_BYTES:,} bytes.")
         try:
             while record:
                 record = record[os.write(self._fd, record) :]

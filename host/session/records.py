@@ -18,6 +18,7 @@ from ..contracts.entries import CustomEntry, Entry, SessionHeader
 from .lazy import BULKY, Node, Stub
 
 BUFFER = 1 << 20
+MAX_LINE_BYTES = 200_000_000
 
 
 def read_header(path: Path, file: BinaryIO, damage: list[str]) -> SessionHeader:
@@ -80,8 +81,12 @@ def _last_context(file: BinaryIO) -> int:
 def _lines(file: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
     """Each record, with its line number and its offset."""
     end = file.seek(0)
-    for number, line in enumerate(file, start=1):
+    for number, line in enumerate(iter(functools.partial(file.readline, MAX_LINE_BYTES), b""), start=1):
         end += len(line)
+        if len(line) == MAX_LINE_BYTES:
+            while line and not line.endswith(b"\n"):
+                end += len(line := file.readline(BUFFER))
+            line = b""  # which is damage to whoever parses it
         if not line.isspace():
             line = line.removeprefix(codecs.BOM_UTF8)
             yield number, end - len(line), line

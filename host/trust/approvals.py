@@ -8,9 +8,10 @@ from pathlib import Path
 
 from ..errors import ConfigError
 from .copies import discard_copies
-from .folder import Folder
+from .folder import MAX_TOTAL_BYTES, Folder
 
 FORMAT_VERSION = 1
+MAX_LINE_BYTES = (100_000, MAX_TOTAL_BYTES)
 
 
 def fingerprint(snapshot: Folder) -> str:
@@ -66,8 +67,8 @@ class Approvals:
 
 
 def _read_line(record: Path, index: int) -> dict[str, str]:
-    with contextlib.suppress(ValueError, AttributeError), record.open("rb") as file:
-        lines = [json.loads(file.readline()) for _ in range(index + 1)]
+    with contextlib.suppress(ValueError, AttributeError, TypeError, RecursionError), record.open("rb") as file:
+        lines = [json.loads(file.readline(limit)) for limit in MAX_LINE_BYTES[: index + 1]]
         if lines[0].get("version") != FORMAT_VERSION:
             raise ConfigError(f"{record} is from a newer hookhost. Upgrade, or delete it and trust the project again.")
         return dict(lines[index])

@@ -34,8 +34,11 @@ class Copy:
     def read(self) -> tuple[Folder, str] | None:
         """The snapshot and the fingerprint that it was kept with, if nothing has changed since."""
         reader = self._reader
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError), self._path.open("rb") as file:
-            head, start = json.loads(file.readline()), file.tell()
+        with (
+            contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError),
+            self._path.open("rb") as file,
+        ):
+            head, start = json.loads(file.readline(folder.MAX_TOTAL_BYTES)), file.tell()
             if (
                 head["version"] == FORMAT_VERSION
                 and head["asked"] == self._asked()
