@@ -35,7 +35,7 @@ class Conversation:
         self.host, self.agent, self.options = host, agent, options
         self._runtime = runtime
         self._run: Run | None = None
-        self._turn = asyncio.Lock()
+        self._turn, self._lane = asyncio.Lock(), asyncio.Lock()
 
     @property
     def id(self) -> str:
@@ -76,6 +76,16 @@ class Conversation:
             self._run = self.host.start(self.agent, prompt, **self.options | options)
             self.options.pop("images", None)
             return self._run
+
+    async def start_in_turn(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Run:
+        """Like `start`, after the runs that were asked for earlier. If one of those is aborted, this never begins."""
+        over = None if self.run and self.run.takes_messages else self._run
+        async with self._lane:
+            if (ahead := self._run) and ahead is not over:
+                await asyncio.wait([ahead.task])
+                if (await ahead.outcome()).status == "aborted":
+                    raise ConfigError("The prompt was not run, because the one before it was aborted.")
+            return await self.start(prompt, **options)
 
     async def latest_run(self) -> Run | None:
         """Like `run`, but a `start` that was called earlier, and still waits for its turn, is not missed."""

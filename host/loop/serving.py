@@ -90,7 +90,8 @@ class Server:
 
     async def close(self, id: str) -> None:
         """Abort a session's run, and let go of the session."""
-        if (closing := self.sessions.pop(id, None)) and (run := await closing.latest_run()):
+        closing = self.sessions.pop(id, None)
+        while closing and (run := await closing.latest_run()):  # one that ended by itself lets the next begin
             run.abort()
             await asyncio.wait([run.task])
 

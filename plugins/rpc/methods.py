@@ -76,7 +76,7 @@ class Service:
         """Run a prompt or a slash command. The response comes when the run ends, however it does."""
         id, approves = params.session_id, "approval" in self._client.answers
         chat = self._server.sessions.get(id or "") or await self._open(p.Opening(session_id=id))
-        run = await chat.start(
+        run = await chat.start_in_turn(
             params.text,
             images=params.images,
             commands=params.commands,

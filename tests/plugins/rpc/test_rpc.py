@@ -104,7 +104,7 @@ def test_one_session_answers_while_another_is_steered_and_aborted(cli, server):
     running = rpc.send("session/prompt", session_id=slow, text="Count.")
     wait_until(lambda: server.requests)
     assert rpc.prompt(quick, "Hi.")["output"] == "Hello there."
-    assert "is at work" in rpc.error("session/prompt", session_id=slow, text="Again.")["message"]
+    behind = rpc.send("session/prompt", session_id=slow, text="Again.")
     assert [each["running"] for each in rpc.call("session/list")["sessions"]] == [False, True]
 
     rpc.call("session/follow_up", session_id=slow, text="Afterwards.")
@@ -119,8 +119,26 @@ def test_one_session_answers_while_another_is_steered_and_aborted(cli, server):
     rpc.call("session/follow_up", session_id=slow, text="Unsent.")
     assert rpc.call("session/abort", session_id=slow) == {"was_running": True, "queued": ["Unsent."]}
     assert rpc.result(running)["status"] == "aborted"
+    assert "the one before it was aborted" in rpc.response(behind)["error"]["message"]
     assert "".join(each["text"] for each in rpc.events("TextDelta", quick)) == "Hello there."
     assert "No run is under way" in rpc.error("session/steer", session_id=slow, text="Late.")["message"]
+    rpc.close()
+
+
+def test_a_sessions_prompts_run_in_order_and_sessions_share_the_cap(cli, server, monkeypatch):
+    monkeypatch.setenv("HOOKHOST_HOST__MAX_RUNS", "2")
+    rpc, go_on = Rpc(cli), threading.Event()
+    first, second, third = rpc.open(), rpc.open(), rpc.open()
+    server.default = lambda request: go_on.wait() and "Done."
+    prompts = [(first, "A1"), (first, "A2"), (first, "A3"), (second, "B1"), (third, "C1")]
+    sent = [rpc.send("session/prompt", session_id=id, text=text) for id, text in prompts]
+    wait_until(lambda: len(server.requests) == 2)
+    rpc.call("session/list")
+    assert not rpc.events("RunStart", third) and len(rpc.events("RunStart", first)) == 1
+    go_on.set()
+    assert [rpc.result(each)["status"] for each in sent] == ["done"] * 5
+    (last,) = [each for each in server.requests if '"A3"' in each]
+    assert [each["content"][0]["text"] for each in last.body["messages"]] == ["A1", "Done.", "A2", "Done.", "A3"]
     rpc.close()
 
 
