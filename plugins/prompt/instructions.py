@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from hookhost import ConfigError, Context, decode_text
+from hookhost import ConfigError, Context, FileScreen, decode_text
 from hookhost.events import InstructionsLoaded
 
 NAMES = ("agents.md", "claude.md")
@@ -34,10 +34,23 @@ def _files(ctx: Context) -> Iterator[Path]:
     down_to_cwd = [folder for folder in (*reversed(ctx.cwd.parents), ctx.cwd) if folder.is_relative_to(top)]
     for folder in down_to_cwd or [top]:
         for path in _named_in(folder, ctx):
-            if project.trusted or path.resolve().is_relative_to(top):
-                yield path
+            if why := _objection(path, top, project.trusted, ctx):
+                ctx.notify(f"{path} links {why}, so it was skipped.", warning=True)
             else:
-                ctx.notify(f"{path} links out of a project that is not trusted, so it was skipped.", warning=True)
+                yield path
+
+
+def _objection(path: Path, top: Path, trusted: bool, ctx: Context) -> str | None:
+    """A link could put `.env`, or a token in `.git/config`, into the prompt with no call for a gate to judge."""
+    if (real := path.resolve()) == path:
+        return None
+    if not trusted and not real.is_relative_to(top):
+        return "out of a project that is not trusted"
+    if not trusted and real.suffix.casefold() != ".md":
+        return "to a file that is not Markdown, in a project that is not trusted"
+    if any(screen.hides("read", Path("/"), ctx)(str(real)[1:]) for screen in ctx.services(FileScreen).values()):
+        return "to a file that a rule keeps from the model"
+    return None
 
 
 def _named_in(folder: Path, ctx: Context) -> list[Path]:

@@ -77,6 +77,20 @@ def test_an_untrusted_project_pulls_in_nothing_from_outside(kit, project):
     assert "SECRET" in sections(kit, trusted=True)["project_context"]
 
 
+@pytest.mark.parametrize("target", [".env", ".git/config"])
+def test_an_untrusted_project_cannot_link_its_instructions_to_a_secret_inside_it(kit, project, target):
+    write_files(project, {target: "SECRET"})
+    (project / "AGENTS.md").symlink_to(target)
+    assert "project_context" not in sections(kit)
+
+
+def test_instructions_that_link_to_a_file_that_a_rule_hides_are_skipped(kit, project):
+    write_files(project, {"private.md": "SECRET"})
+    (project / "AGENTS.md").symlink_to("private.md")
+    assert "SECRET" in sections(kit)["project_context"]
+    assert "project_context" not in sections(kit, deny=["read(private.md)"])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [(b"a\nol\xe9", "AGENTS.md:2: this is not UTF-8"), (b"x" * 1_000_001, "is over 1,000,000 bytes")],
