@@ -1,5 +1,6 @@
 """The `edit` and `write` tools. An edit works on bytes, so all that it was not asked to change stays as it is."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from hookhost import Context, ToolError, ToolResult, Workspace
 
-from .files import read_whole, reported
+from .files import MAX_WHOLE_FILE, read_whole, reported
 
 MAX_DIFF_LINES = 400
 MAX_DIFF_WIDTH = 250
@@ -19,6 +20,9 @@ async def write(ctx: Context, file_path: str, content: str) -> ToolResult:
     """Create a file, and its folders, or replace all of its content."""
     path, data = ctx.path(file_path), content.encode()
     with reported(path):
+        if "\ufffd" in content:  # what `read` shows for a byte that is not UTF-8
+            with contextlib.suppress(FileNotFoundError):
+                _check_encoding(await read_whole(ctx, path), content, path)
         await ctx.service(Workspace).write(path, data)
     return ToolResult(content=f"Wrote {len(data):,} bytes to {path}.", details={"path": str(path), "bytes": len(data)})
 
@@ -63,6 +67,10 @@ def _replace(
     if not everywhere and pattern.search(content, first.start() + (2 if first[0].startswith(b"\r\n") else 1)):
         count = max(len(pattern.findall(content)), 2)
         raise ToolError(f"old_string occurs {count} times. Include more of the lines around it, or set replace_all.")
+    if (growth := len(new) - len(old)) > 0:
+        room = (MAX_WHOLE_FILE - len(content)) // growth
+        if next(itertools.islice(pattern.finditer(content), room, None), None):
+            raise ToolError(f"The edit would make the file over {MAX_WHOLE_FILE:,} bytes. It is unchanged.")
     lines, first_end = LINE_END.split(new), LINE_END.search(content)
 
     def with_own_line_ends(match: re.Match[bytes]) -> bytes:

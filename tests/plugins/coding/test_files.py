@@ -51,6 +51,14 @@ async def test_a_doubtful_edit_is_refused_and_the_file_untouched(use, project, b
     assert (project / "f").read_bytes() == before
 
 
+async def test_a_file_that_is_not_utf8_is_not_written_back_as_read_showed_it(use, project):
+    (project / "f").write_bytes(b"ol\xe9 1")
+    content = (await use("read", file_path="f")).text.replace("1", "2")
+    assert "not UTF-8" in (await use("write", file_path="f", content=content)).text
+    assert (project / "f").read_bytes() == b"ol\xe9 1"
+    assert not (await use("write", file_path="new", content=content)).is_error
+
+
 async def test_replace_all_gives_a_count_and_a_diff(use, project):
     (project / "f").write_text("a\nb\na\n")
     result = await use("edit", file_path="f", old_string="a", new_string="c", replace_all=True)
