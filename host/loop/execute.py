@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..concurrency import is_own_failure
@@ -18,6 +18,8 @@ from .judge import judge, settle, unasked
 from .output import as_result, failure, fitted
 from .result import Ending, Halt
 from .state import RunState
+
+MAX_SIDE_BY_SIDE = 100  # each may hold a thread, a process and open files
 
 
 async def execute(run: RunState, reply: AssistantMessage) -> None:
@@ -39,7 +41,7 @@ async def execute(run: RunState, reply: AssistantMessage) -> None:
     for reads, neighbours in itertools.groupby(list(run.projection.open_calls.values()), only_reads):
         for group in [list(neighbours)] if reads else [[call] for call in neighbours]:
             run.checkpoint()
-            await (answer(group[0]) if len(group) == 1 else _side_by_side([answer(call) for call in group]))
+            await (answer(group[0]) if len(group) == 1 else _side_by_side(answer, group))
             if waiting := run.deferred:
                 raise Halt(
                     Ending("waiting", f"Deferred by {waiting[0].plugin}: {waiting[0].reason}", waiting[0].plugin)
@@ -156,10 +158,16 @@ async def _store(run: RunState, result: ToolMessage) -> None:
     await run.record(result)
 
 
-async def _side_by_side(jobs: list[Coroutine[Any, Any, None]]) -> None:
+async def _side_by_side(answer: Callable[[ToolCall], Awaitable[None]], calls: list[ToolCall]) -> None:
+    waiting = iter(calls)
+
+    async def take_calls() -> None:
+        for call in waiting:
+            await answer(call)
+
     try:
         async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
+            for _ in calls[:MAX_SIDE_BY_SIDE]:
+                group.create_task(take_calls())
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from None

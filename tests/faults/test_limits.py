@@ -31,6 +31,7 @@ from hookhost import (
     Text,
     ToolResult,
     hookimpl,
+    tool,
 )
 from hookhost.events import (
     EntryAppended,
@@ -157,6 +158,31 @@ def test_none_of_far_too_many_calls_in_one_reply_runs(server, command, project):
     server.default = Reply([], edit=calls)
     said = command("run", "--model", "openai/m", "--allow", "write", "Go.", status=1)
     assert "50,000 calls in one reply. The limit is 1,000" in said and not (project / "ran").exists()
+
+
+@capped
+async def test_a_hundred_of_many_calls_that_only_read_run_at_once():
+    running = set()
+
+    @tool(effect="read")
+    async def look(number: int):
+        """Look."""
+        running.add(number)
+        await asyncio.sleep(0.01)
+        beside = len(running)
+        running.remove(number)
+        return beside
+
+    result, *_ = await run_script([[call("look", number=each) for each in range(300)], "Done."], tools=[look])
+    assert len(results_of(result)) == 300 and max(int(each.text) for each in results_of(result)) == 100
+
+
+@capped
+async def test_an_edit_that_would_multiply_a_file_is_refused(project):
+    (project / "a.txt").write_text("a" * MB)
+    edit = call("edit", file_path="a.txt", old_string="a", new_string="b" * 10_000, replace_all=True)
+    result, *_ = await run_script([edit, "Done."], "coding", tools=["edit"], cwd=project)
+    assert "over 50,000,000 bytes" in results_of(result)[0].text and (project / "a.txt").stat().st_size == MB
 
 
 # Prompts and images
