@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+from ..contracts.data import clean_json
 from ..contracts.messages import AssistantMessage, UserMessage
 from ..errors import ConfigError
 from ..events import RunStart, SessionStart
@@ -17,7 +18,7 @@ from .decide import NextTurn
 from .execute import abandon_calls
 from .models import choose_model
 from .opening import open_session
-from .options import check_length, joined
+from .options import GUARDS, check_length, joined, policy_in
 from .prompts import load_images, submit
 from .result import Ending
 from .state import RunState
@@ -90,7 +91,9 @@ def _carry_on(run: RunState) -> bool:
     """Take over the session's folder, and the settings of a run that is waiting. Returns whether the folder differs."""
     projection = run.projection
     if projection.waiting:
-        run.use_settings(joined(projection.waiting_settings, run.own_settings))
+        given = clean_json(policy_in(run.generation.overrides, GUARDS))  # lists add up, so none may come twice
+        kept = {key: value for key, value in projection.waiting_settings.items() if given.get(key) != value}
+        run.use_settings(joined(kept, run.own_settings))
     if projection.prompt is None:
         return False
     if not run.options.get("cwd") and Path(projection.prompt.cwd).is_dir():

@@ -7,7 +7,7 @@ from ..events import Interrupt, LimitReached, RunEnd, RunFailed, RunSuspended, S
 from ..registry.settings import pair_layers
 from .execute import abandon_calls
 from .opening import release_session
-from .options import policy_in
+from .options import GUARDS, joined, policy_in
 from .result import Ending, Halt, Result
 from .state import RunState
 from .status import session_spent
@@ -94,7 +94,9 @@ async def _close_session(run: RunState, ending: Ending) -> None:
 
 
 async def record_ending(run: RunState, ending: Ending) -> None:
-    spent = session_spent(run)
+    spent, kept = session_spent(run), None
+    if run.unchosen and ending.status == "waiting":
+        kept = joined(policy_in(run.generation.overrides, GUARDS), run.unchosen[0])
     await run.append(
         RunEntry,
         agent=run.agent.name,
@@ -102,7 +104,7 @@ async def record_ending(run: RunState, ending: Ending) -> None:
         status=ending.status,
         reason=ending.reason,
         plugin=ending.plugin,
-        settings=run.unchosen[0] if run.unchosen and ending.status == "waiting" else None,
+        settings=kept,
         policy=policy_in([*run.generation.overrides, *pair_layers(run.own_settings, "")]),
         usage=spent.usage,
         known_cost=spent.known_cost,

@@ -22,6 +22,8 @@ SHORTHANDS = {
     "summarise": "history.summarise",
 }
 RECORDED = ("permissions.", "sandbox.", "host.tools")
+# A deferred call is approved later, perhaps by a process without the first one's `--set`. These must not be lost.
+GUARDS = ("permissions.deny", "permissions.ask", "sandbox.", "limits.", "guardrails.")
 MAX_PROMPT_CHARACTERS = 20_000_000
 
 
@@ -101,10 +103,10 @@ def joined(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, An
     return {**earlier, **later, **added}
 
 
-def policy_in(layers: Sequence[Layer]) -> dict[str, Any]:
+def policy_in(layers: Sequence[Layer], keys: tuple[str, ...] = RECORDED) -> dict[str, Any]:
     """Only these settings are recorded with every run, since another plugin's may hold a secret."""
     found: dict[str, Any] = {}
     for layer in layers:
         pairs = {f"{table}.{key}": value for table, values in layer.tables.items() for key, value in values.items()}
-        found = joined(found, {key: value for key, value in pairs.items() if key.startswith(RECORDED) and value != []})
+        found = joined(found, {key: value for key, value in pairs.items() if key.startswith(keys) and value != []})
     return found

@@ -125,6 +125,14 @@ def test_another_process_settles_a_deferred_call_and_no_finished_call_runs_twice
         assert "is waiting for approval" in cli.error("run", "--continue", "--approve")
 
 
+def test_a_guard_that_was_given_with_set_still_holds_after_a_deferred_approval(cli, server, project):
+    server.reply([Call("bash", {"command": f"touch {name}"}) for name in "abc"], "Done.")
+    pattern = 'guardrails.patterns=[{stage="tool_input", pattern="touch c", action="reject"}]'
+    waiting = cli("run", "--defer", "--set", "permissions.deny=bash(touch b)", "--set", pattern, "Go.", status=5)
+    cli("run", "--resume", session_id(waiting), "--approve", "--allow", "bash")
+    assert [(project / name).exists() for name in "abc"] == [True, False, False]
+
+
 async def test_an_approval_covers_a_deferring_gate_but_not_a_changed_input_or_a_new_denial(project, tmp_path):
     wait, agent = PreToolUse.on(lambda: Defer("Later.")), touches(3)
     swap = PreToolUse.on(lambda: Rewrite(input={"command": "touch y"}), role="rewriter")
