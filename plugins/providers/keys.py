@@ -24,6 +24,13 @@ async def check_key(ctx: Context) -> list[Finding]:
     return [Finding("note", f"{variable} is not set.", f"Set it, unless {prefix} gets its key in another way.")]
 
 
+def _is_ours(name: str, value: str) -> bool:
+    """A credential of hookhost's own, such as the password of the database that holds every session."""
+    return name.startswith("HOOKHOST_") and (
+        name.endswith(("_KEY", "_TOKEN")) or bool(re.search(r"://[^/@]*:[^/]*@|password=", value))
+    )
+
+
 class WithoutKeys(Workspace):
     def __init__(self, inner: Workspace, ctx: Context) -> None:
         self.inner, self.ctx = inner, ctx
@@ -40,6 +47,6 @@ class WithoutKeys(Workspace):
         kept = {
             name: value
             for name, value in env.items()
-            if name in settings.share_keys or not (name in named or KEYS.fullmatch(name))
+            if name in settings.share_keys or not (name in named or KEYS.fullmatch(name) or _is_ours(name, value))
         }
         return await self.inner.execute(command, cwd, kept, output)

@@ -116,6 +116,15 @@ def test_provider_keys_are_kept_out_of_the_shell_unless_shared(cli, server, proj
     assert (project / "seen").read_text() == ",,,set,set\n"
 
 
+def test_hookhosts_own_credentials_are_kept_out_of_the_shell(cli, server, project, monkeypatch):
+    monkeypatch.setenv("HOOKHOST_POSTGRES__URL", "postgresql://me:hunter2@127.0.0.1/db")
+    monkeypatch.setenv("HOOKHOST_MCP_TOKEN", "set")
+    command = "echo $HOOKHOST_POSTGRES__URL,$HOOKHOST_MCP_TOKEN,$HOOKHOST_HOST__RETRY_DELAY > seen"
+    server.reply(Call("bash", {"command": command}), "Done.")
+    cli("run", "Go.")
+    assert (project / "seen").read_text() == ",,0\n"
+
+
 def test_a_key_that_the_provider_quotes_is_not_stored(cli, server):
     server.reply(Status(401, "The key test-key is wrong."))
     assert "The key (the key) is wrong." in cli("run", "Go.", status=1).stderr
