@@ -6,17 +6,15 @@ from typing import Any, Unpack
 
 from ..contracts.entries import Remember
 from ..contracts.model import Model
-from ..errors import ConfigError, LimitReachedError
-from ..events import Allow, Deny, Event, PermissionRequest, ProviderRequest
+from ..errors import ConfigError
+from ..events import Allow, Deny, Event
+from .backlog import Backlog
 from .choices import Choices, checked, make_choices
 from .finish import ending_of, finish
 from .result import ERRORS, Ending, Result
 from .state import RunState
 from .status import SessionStatus, status_of
 from .turns import take_turns
-
-MAX_UNREAD_EVENTS = 250_000
-MAX_UNREAD_BYTES = 500_000_000  # of requests, each of which holds the whole conversation
 
 
 class Run:
@@ -94,42 +92,10 @@ class Run:
 
     def events(self) -> AsyncGenerator[Event[Any], None]:
         """The run's events from this call on. On a PermissionRequest, the run waits until you read the next one."""
-        queue: asyncio.Queue[Event[Any] | None] = asyncio.Queue()
-        state, unread_bytes, left_behind = self._state, 0, False
-
-        def listen(event: Event[Any]) -> None:
-            nonlocal unread_bytes, left_behind
-            if left_behind:
-                return
-            queue.put_nowait(event)
-            if type(event) is PermissionRequest and queue in state.unread:
-                state.unread[queue] += 1
-            elif type(event) is ProviderRequest:
-                unread_bytes += len(event.body)
-            if left_behind := queue.qsize() > MAX_UNREAD_EVENTS or unread_bytes > MAX_UNREAD_BYTES:
-                queue.put_nowait(None)
-
-        async def drain() -> AsyncGenerator[Event[Any], None]:
-            nonlocal unread_bytes
-            state.unread[queue] = 0
-            try:
-                while (event := queue.get_nowait() if queue.qsize() else await queue.get()) is not None:
-                    yield event
-                    if type(event) is PermissionRequest:
-                        state.unread[queue] = max(state.unread[queue] - 1, 0)
-                        state.nudge.set()
-                    elif type(event) is ProviderRequest:
-                        unread_bytes -= len(event.body)
-                if left_behind:
-                    limit = f"{MAX_UNREAD_EVENTS:,} events or {MAX_UNREAD_BYTES:,} bytes"
-                    raise LimitReachedError(f"The reader fell over {limit} behind the run, and missed the rest.")
-            finally:
-                del state.unread[queue]
-                state.nudge.set()
-
-        state.outlet.listeners.append(listen)
-        self.task.add_done_callback(lambda _: queue.put_nowait(None))
-        return drain()
+        backlog = Backlog(self._state)
+        self._state.outlet.listeners.append(backlog.add)
+        self.task.add_done_callback(lambda _: backlog.end())
+        return backlog.read()
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._result().__await__()

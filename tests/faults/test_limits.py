@@ -311,7 +311,7 @@ async def test_a_deep_or_huge_line_of_a_session_costs_only_that_line(tmp_path):
         (path,) = tmp_path.glob("sessions/*/*.jsonl")
         *head, last = path.read_text().splitlines(keepends=True)
         path.write_text("".join([*head, DEEP, "\n"]))
-        with sparse(path, 520 * MB).open("a") as file:
+        with sparse(path, 320 * MB).open("a") as file:
             file.write(f"\n{last}")
         second = await host.run(agent, "Go on.", session=first.session_id)
     assert [each.text for each in second.messages] == ["Count.", "One.", "Go on.", "Two."]
