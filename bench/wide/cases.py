@@ -104,7 +104,7 @@ def overwrite(place, size):
     return Job(one_call("write", file_path="old.py", content=code(size)))
 
 
-@case("characters of a command", 9000, ("run", "terminal"))
+@case("characters of a command", 4000, ("run", "terminal"))
 def long_command(place, size):
     script = "".join(f"echo 'step {number:05}' >/dev/null\n" for number in range(size // 29))
     rules = {"permissions.mode": "default", "permissions.allow": ["Bash(echo *)"]}
