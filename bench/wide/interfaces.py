@@ -17,7 +17,7 @@ from terminal import HOOKHOST, on_terminal, read_until
 from support import write_files
 
 MESSAGES, CHAT = f"anthropic/{MODEL}", "openai/mock"
-SETTINGS = {"permissions.mode": "bypassPermissions", "limits.max_turns": 100_000, "limits.max_cost": 1e6}
+SETTINGS = {"permissions.mode": "bypassPermissions", "limits.max_turns": 100_000}
 # The terminal draws no sign that a run has ended, and a prompt that came too soon would steer it.
 SIGNAL = """
 import itertools
