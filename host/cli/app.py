@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import new_app
+from .options import add_command, new_app
 
 # Each is the function of that name in the module of that name, which is imported only when it is needed.
 COMMANDS = ("run", "demo", "trust", "why", "plugins", "events", "doctor", "sessions", "replay", "lock")
@@ -17,7 +17,10 @@ COMMANDS = ("run", "demo", "trust", "why", "plugins", "events", "doctor", "sessi
 def root(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """An agent harness: a small loop, typed events, and plugins for everything else."""
+    """An agent harness: a small loop, typed events, and plugins for everything else.
+
+    With no command, it opens the interactive terminal in this folder, and takes a prompt and the options of `run`.
+    """
     if version:
         import importlib.metadata
 
@@ -37,7 +40,7 @@ def app_for(name: str = "--help", following: str = "") -> typer.Typer:
         app.add_typer(plugins_app(), name=name)
         return app
     for each in [name] if name in COMMANDS else COMMANDS if name in ("-h", "--help") else ():
-        app.command()(_built_in(each))
+        add_command(app, _built_in(each))
     if name == "sessions" and following not in ("", "--all"):
         from .contributed import add_forwarder, subcommand_help
 
@@ -48,7 +51,7 @@ def app_for(name: str = "--help", following: str = "") -> typer.Typer:
     elif name not in (*COMMANDS, "--version"):
         from .contributed import add_forwarder, summaries
 
-        for each, summary in (summaries() if name.startswith("-") else {name: ""}).items():
+        for each, summary in sorted(summaries().items()) if name.startswith("-") else [(name, "")]:
             add_forwarder(app, each, COMMANDS, summary)
     return app
 

@@ -15,7 +15,7 @@ from ..concurrency import resolved
 from ..errors import ConfigError, choices, did_you_mean
 from ..loop.host import Host
 from .front_end import start_front_end
-from .options import Disable, Set, flag_layers, new_app, user_folder
+from .options import Disable, Set, add_command, flag_layers, new_app, user_folder
 from .parameters import declare, own_parameters
 from .report import Report
 from .screen import private_stdin, private_stdout, show
@@ -27,7 +27,6 @@ PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "help_
 def add_forwarder(app: typer.Typer, name: str, built_in: Sequence[str], summary: str = "") -> None:
     """The plugin's own options are not known until it has loaded, so this command takes any and hands them on."""
 
-    @app.command(name, help=summary, context_settings=PASS_THROUGH)
     def forward(context: typer.Context, disable: Disable = None, assignments: Set = None) -> int:
         with private_stdout(), private_stdin():
             loaded = survey(assignments, disable)
@@ -39,6 +38,8 @@ def add_forwarder(app: typer.Typer, name: str, built_in: Sequence[str], summary:
             home=home, project=Path.cwd(), store=home / "sessions", settings=layers, listener=Report(quiet=False).event
         )
         return asyncio.run(_run(host.taking_over(loaded), name, _with_separator(context.args), built_in))
+
+    add_command(app, forward, name, help=summary, context_settings=PASS_THROUGH)
 
 
 def _with_separator(arguments: list[str]) -> list[str]:

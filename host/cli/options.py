@@ -1,7 +1,8 @@
 """What several commands share."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +39,12 @@ Sandbox = Annotated[bool, typer.Option("--sandbox", help="Confine commands and f
 def new_app() -> typer.Typer:
     settings = {"help_option_names": ["-h", "--help"]}
     return typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
+
+
+def add_command(app: typer.Typer, function: Callable[..., Any], name: str | None = None, **options: Any) -> None:
+    """The list of commands shows the whole first sentence of each, which would otherwise be cut to one line."""
+    text = options.get("help") or function.__doc__ or ""
+    app.command(name, short_help=re.split(r"(?<=\.)\s", text, maxsplit=1)[0], **options)(function)
 
 
 def coding_agent(effort: Effort | None = None) -> Agent:

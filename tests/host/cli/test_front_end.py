@@ -49,3 +49,10 @@ def test_nothing_that_a_plugin_writes_gets_into_the_json(cli, home, server):
 
 def test_without_a_terminal_a_prompt_is_pointed_to_run(cli):
     assert "hookhost run" in cli.error("fix the bug")
+
+
+def test_the_help_names_the_terminal_and_cuts_no_commands_summary(cli):
+    introduction, commands = cli("--help").stdout.split("Commands:")
+    assert "With no command, it opens the interactive terminal" in introduction
+    assert "..." not in commands
+    assert commands.index("mcp login") < commands.index("mcp serve") < commands.index("memory")
