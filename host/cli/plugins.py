@@ -1,17 +1,21 @@
 """`hookhost plugins`, and its subcommands."""
 
+import importlib.util
+import os
+import sys
 from typing import Annotated
 
 import typer
 
+from ..errors import ConfigError
 from ..registry.listing import describe_plugin
-from .options import Dev, Disable, Set, new_app
+from .options import Dev, Disable, Set, add_command, new_app
 from .screen import show
 from .survey import survey, warn_about
 
 
 def plugins(context: typer.Context, dev: Dev = None, disable: Disable = None, assignments: Set = None) -> None:
-    """List each plugin and what it registered, or make, install or remove one."""
+    """List each plugin and what it registered, or make, test, install or remove one."""
     if context.invoked_subcommand is None:
         generation = survey(assignments, disable, dev)
         for plugin in generation.plugins:
@@ -27,6 +31,15 @@ def new(
     from .scaffold import new_extension, new_package
 
     show("\n".join(new_extension(name) if local else new_package(name)))
+
+
+def run_tests(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Whatever pytest takes.")] = None,
+) -> None:
+    """Run pytest in hookhost's own environment, where it has the fixture `kit`."""
+    if not importlib.util.find_spec("pytest"):
+        raise ConfigError("hookhost's environment has no pytest. Add it with: hookhost plugins install pytest")
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", *(arguments or ())])
 
 
 def install(
@@ -51,7 +64,9 @@ def remove(
 def plugins_app() -> typer.Typer:
     app = new_app()
     app.callback(invoke_without_command=True)(plugins)
-    app.command()(new)
-    app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})(install)
-    app.command()(remove)
+    add_command(app, new)
+    passing_on = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+    add_command(app, run_tests, "test", context_settings=passing_on)
+    add_command(app, install, context_settings=passing_on)
+    add_command(app, remove)
     return app

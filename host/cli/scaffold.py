@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 from string import Template
 
@@ -51,7 +50,7 @@ def new_package(name: str) -> list[str]:
         *_renaming(wanted, plugin),
         "Next:",
         *([] if importlib.util.find_spec("pytest") else ["  hookhost plugins install pytest"]),
-        f"  {shlex.quote(sys.executable)} -P -m pytest ./{name}",
+        f"  hookhost plugins test ./{name}",
         f"  hookhost run --dev ./{name} {TRY_IT}",
         f"  hookhost plugins install -e ./{name}",
     ]

@@ -22,17 +22,22 @@ def test_a_new_package_is_typed_and_passes_its_tests_whatever_its_name(cli, proj
     assert "so the plugin is named my-permissions" in cli("plugins", "new", "permissions").stdout
     names.append("permissions")
 
-    def python(*arguments):
-        done = subprocess.run([sys.executable, "-P", "-m", *arguments], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout
-        return done.stdout
-
-    assert "9 passed" in python("pytest", *names)
-    assert "6 source files" in python("mypy", "--strict", "--cache-dir", cache.mkdir("mypy"), *names)
+    assert "9 passed" in cli("plugins", "test", "-q", *names).stdout
+    mypy = [sys.executable, "-P", "-m", "mypy", "--strict", "--cache-dir", cache.mkdir("mypy"), *names]
+    assert "no issues found in 6 source files" in subprocess.run(mypy, capture_output=True, text=True).stdout
     together = cli("plugins", *(f"--dev={name}" for name in names))
     assert (together.stdout.count("(dev: "), together.stderr) == (3, "")
     assert "[replaced]" not in together.stdout
     assert tomllib.loads((project / "class/pyproject.toml").read_text())["project"]["dependencies"] == []
+
+
+def test_plugins_test_gives_pytests_status_or_says_how_to_get_pytest(cli, project, monkeypatch):
+    write_files(project, {"test_it.py": "def test_it(kit): assert not kit", "pytest.py": "raise SystemExit(0)"})
+    assert "1 failed" in cli("plugins", "test", status=1).stdout
+
+    write_files(project, {"hiding/sitecustomize.py": "import sys; sys.modules['pytest'] = None"})
+    monkeypatch.setenv("PYTHONPATH", str(project / "hiding"))
+    assert cli.error("plugins", "test").endswith("hookhost plugins install pytest")
 
 
 def test_a_new_extension_goes_to_the_projects_root_and_loads(cli, project):
