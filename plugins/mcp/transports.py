@@ -19,10 +19,11 @@ from mcp.client.streamable_http import streamable_http_client
 from hookhost import ConfigError
 
 from .entry import Entry, check_headers
+from .lines import ENCODING, MAX_MESSAGE_BYTES
 
-MAX_EVENT_BYTES = 50_000_000  # an image comes as one event
 KEPT_ERROR_BYTES = 4000
 HELPER_SECONDS = 10
+MAX_HELPER_BYTES = 100_000
 
 
 class Transport:
@@ -50,7 +51,9 @@ class Transport:
     @contextlib.asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
         entry = self._entry
-        child = StdioServerParameters(command=entry.program(), args=entry.fields.args, env=entry.env, cwd=entry.cwd)
+        child = StdioServerParameters(
+            command=entry.program(), args=entry.fields.args, env=entry.env, cwd=entry.cwd, encoding=ENCODING
+        )
         with self._error_pipe() as errors:
             async with stdio_client(child, errors) as streams, self._watched(*streams) as watched:
                 yield watched
@@ -61,7 +64,7 @@ class Transport:
         opened = sse_client(
             self._entry.fields.url,
             httpx_client_factory=lambda *_, **__: self._http_client(headers),
-            max_sse_event_size=MAX_EVENT_BYTES,
+            max_sse_event_size=MAX_MESSAGE_BYTES,
         )
         async with opened as streams, self._watched(*streams) as watched:
             yield watched
@@ -73,7 +76,7 @@ class Transport:
             streamable_http_client(
                 self._entry.fields.url,
                 http_client=http,
-                max_sse_event_size=MAX_EVENT_BYTES,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
                 keep_open_on_network_error=True,
             ) as streams,
         ):
@@ -111,13 +114,13 @@ class Transport:
         )
         try:
             async with asyncio.timeout(HELPER_SECONDS):
-                output, _ = await helper.communicate()
+                output = await _read_all(helper)
         except TimeoutError:
             raise ConfigError(f"Its headersHelper took more than {HELPER_SECONDS} s.") from None
         finally:
             if helper.returncode is None:
                 os.killpg(helper.pid, signal.SIGKILL)
-                await helper.wait()
+                await helper.communicate()
         if helper.returncode:
             raise ConfigError(f"Its headersHelper exited with {helper.returncode}.")
         headers = None
@@ -164,3 +167,12 @@ class Transport:
                 tasks.start_soon(forward)
                 yield receive, write
                 tasks.cancel_scope.cancel()
+
+
+async def _read_all(helper: asyncio.subprocess.Process) -> bytes:
+    output = b""
+    while helper.stdout and (piece := await helper.stdout.read(MAX_HELPER_BYTES)):
+        if len(output := output + piece) > MAX_HELPER_BYTES:
+            raise ConfigError(f"Its headersHelper printed over {MAX_HELPER_BYTES:,} bytes.")
+    await helper.wait()
+    return output

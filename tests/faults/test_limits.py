@@ -19,6 +19,7 @@ import pytest
 
 import hookhost.cli.app
 import hookhost.cli.run
+import hookhost_plugins.mcp.client
 import hookhost_plugins.providers.routes  # noqa: F401
 from hookhost import (
     Agent,
@@ -27,6 +28,7 @@ from hookhost import (
     Host,
     Image,
     LimitReachedError,
+    McpServer,
     RunBlockedError,
     Text,
     ToolResult,
@@ -255,6 +257,23 @@ async def test_a_huge_result_becomes_an_error_and_the_run_goes_on(make, problem)
 
     result, *_ = await run_script([call("fetch"), "Done."], "guardrails", tools=[fetch])
     assert result.done and problem in results_of(result)[0].text and results_of(result)[0].is_error
+
+
+@pytest.mark.parametrize(
+    ("entry", "problem"),
+    [
+        ({"command": "cat", "args": ["/dev/zero"]}, "a line of over 50,000,000 bytes"),
+        ({"url": "http://mcp.invalid/", "headersHelper": "yes"}, "printed over 100,000 bytes"),
+    ],
+    ids=["server", "helper"],
+)
+@capped
+async def test_an_mcp_program_that_writes_without_end_fails_alone(entry, problem):
+    agent, events = Agent(model=FakeModel(["Done."])), []
+    settings = {"mcp.start_wait": 60}
+    async with Host(mcp_servers=[McpServer("loud", entry)], settings=settings, listener=events.append) as host:
+        assert (await host.run(agent, "Go.")).done
+    assert problem in of_type(events, Notification)[0].message
 
 
 # Files and settings
