@@ -67,6 +67,7 @@ from .contracts.screen import EntryRenderer, KeyBinding, StatusItem, Submit, The
 from .contracts.services import Keepsake, WorkflowRunner, Workspace
 from .contracts.skills import SkillIndex
 from .contracts.teams import Delegator, Handoff, Until
+from .contracts.toml import parse_toml
 from .contracts.tools import Tool, ToolSpec, tool
 from .contracts.workflows import Suspend, Waiting, Workflow, WorkflowResult, WorkflowStep, step
 from .errors import (
@@ -253,6 +254,7 @@ __all__ = [
     "manual_folder",
     "nearest",
     "one_line",
+    "parse_toml",
     "place",
     "printable",
     "rank",

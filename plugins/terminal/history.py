@@ -22,7 +22,7 @@ class PromptHistory(History):
 
     def load_history_strings(self) -> Iterator[str]:
         for line in reversed(self._latest_lines()):
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RecursionError):
                 match json.loads(line):
                     case {"version": version, "cwd": self._cwd, "text": str(text)} if version == VERSION:
                         yield text

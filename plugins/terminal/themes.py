@@ -1,13 +1,12 @@
 """Themes: the bundled three, those that plugins register, and `themes/NAME.toml` files."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
 from prompt_toolkit.styles import Style
 
-from hookhost import ConfigError, Context, Theme, decode_text, did_you_mean, place
+from hookhost import ConfigError, Context, Theme, decode_text, did_you_mean, parse_toml, place
 
 # role: (plain, dark, light). Plain uses the terminal's own palette, so it suits any background.
 ROLES = {
@@ -75,8 +74,8 @@ def _files(ctx: Context) -> Iterator[tuple[str, Path, bytes]]:
 
 def _parsed(text: str, where: str) -> Theme:
     try:
-        values = {key.casefold(): str(value) for key, value in tomllib.loads(text).items()}
-    except tomllib.TOMLDecodeError as error:
+        values = {key.casefold(): str(value) for key, value in parse_toml(text).items()}
+    except ValueError as error:
         raise ConfigError(f"{where}: {error}.") from None
     base, code = values.pop("base", "plain"), values.pop("code", "")
     return Theme(values, base, code)

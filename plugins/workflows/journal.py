@@ -99,7 +99,7 @@ def _read(path: Path, file: BinaryIO) -> tuple[Progress, int]:
                     progress.apply(RECORD.validate_json(text))
                 else:
                     progress = Progress(_header(path, json.loads(text)))
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             if line.endswith(b"\n"):
                 raise ConfigError(f"{path}: line {number} is damaged, so it is not known which steps ran.") from None
             break
