@@ -76,7 +76,8 @@ class MemoryStore:
 
     async def read(self, id: str) -> StoredSession:
         if id not in self._sessions:
-            raise ConfigError(f"No session has the id {id}.{did_you_mean(id, self._sessions)}")
+            hint = did_you_mean(id, self._sessions) or " With no `store`, a Host forgets its sessions when it closes."
+            raise ConfigError(f"No session has the id {id}.{hint}")
         return StoredSession(self._sessions[id].header, tuple(self._sessions[id].entries))
 
     async def summaries(

@@ -90,7 +90,10 @@ class EmbeddedRuns:
     def _path_of(self, id: str) -> Path:
         known = {path.stem: path for path in self._folder.glob("*.jsonl")}
         if id not in known:
-            raise ConfigError(f"No workflow's run has the id {id[:100]}.{did_you_mean(id[:100], known)}")
+            hint = did_you_mean(id[:100], known)
+            if not (hint or self._ctx.home or self._ctx.settings.folder):
+                hint = " A Host forgets its runs when it closes, unless it has a `home` or `workflows.folder` is set."
+            raise ConfigError(f"No workflow's run has the id {id[:100]}.{hint}")
         return known[id]
 
 

@@ -302,3 +302,12 @@ async def test_a_prompt_that_is_too_long_does_not_end_the_session(server, tmp_pa
         await host.run(agent, "B", session=id)
         assert "HUGE" in repr(list((await host.store.read(id)).entries))
     assert said(server.requests[-1]) == ["A", "One.", "B"]
+
+
+async def test_a_host_with_no_store_says_why_it_knows_no_earlier_session(home):
+    agent = Agent(model=FakeModel(["Hi."]))
+    async with Host(home=home) as host:
+        first = await host.run(agent, "Hello.")
+    async with Host(home=home) as host:
+        with pytest.raises(ConfigError, match="With no `store`, a Host forgets its sessions"):
+            await host.run(agent, "Again.", session=first.session_id)

@@ -180,3 +180,15 @@ async def test_a_resume_stays_under_the_rules_that_the_run_began_with(project):
         run = await flow.run(host, mode="acceptEdits", deny=["edit(a)"])
         assert (await flow.resume(host, run.id, 1)).output == "Done."
     assert [each.name for each in project.iterdir()] == ["b"]
+
+
+async def test_a_host_with_no_folder_for_runs_says_why_it_knows_no_earlier_one(tmp_path):
+    def ask(value: int, resume: bool | None) -> bool:
+        raise Suspend("Go on?")
+
+    flow = Workflow("flow").then(ask)
+    async with Host(store=tmp_path) as host:
+        run = await flow.run(host, 1)
+    async with Host(store=tmp_path) as host:
+        with pytest.raises(ConfigError, match="forgets its runs when it closes, unless it has a `home`"):
+            await flow.resume(host, run.id, True)
