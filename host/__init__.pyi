@@ -88,19 +88,19 @@ from .errors import (
     place,
 )
 from .events.base import hookimpl
+from .fronts.launch import Launch
+from .fronts.serving import Server
+from .fronts.stream import RpcStream
+from .loop.calls.judge import Judgement
 from .loop.context import Context
 from .loop.conversation import Conversation
 from .loop.host import Host, run
-from .loop.judge import Judgement
-from .loop.launch import Launch
 from .loop.options import RunOptions
-from .loop.preview import Preview
-from .loop.replay import Difference, Replay
+from .loop.rehearsal.preview import Preview
+from .loop.rehearsal.replay import Difference, Replay
 from .loop.result import Result, Spent, Step
 from .loop.run import Run
-from .loop.serving import Server
 from .loop.status import SessionStatus
-from .loop.stream import RpcStream
 from .processes import Processes
 from .registry.api import Registry
 from .registry.contributed import SettingsFile, Surroundings

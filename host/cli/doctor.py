@@ -23,7 +23,7 @@ SHORTEST_SECRET = 8
 
 def doctor(model: ModelName = None, dev: Dev = None, disable: Disable = None, assignments: Set = None) -> int:
     """Find faults in the set-up, and say how to fix them. It makes no network request."""
-    from ..loop.checks import run_checks
+    from ..loop.rehearsal.checks import run_checks
 
     found = [("hookhost", _describe_installation()), ("user folder", _check_user_folder(user_folder()))]
     try:

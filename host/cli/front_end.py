@@ -13,9 +13,9 @@ import typer
 
 from ..errors import ConfigError
 from ..events import Allow, Answer, Event, TrustRequest, TurnStart, UserQuestion
+from ..fronts.launch import Launch
 from ..loop.context import Context
 from ..loop.host import Host
-from ..loop.launch import Launch
 from ..registry.generation import Generation
 from .approval import has_terminal
 from .flags import Flags

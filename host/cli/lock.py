@@ -14,7 +14,7 @@ from ..contracts.manual import manual_folder
 from ..contracts.toml import parse_toml
 from ..errors import ConfigError, diff, place
 from ..loop.host import Host
-from ..loop.relocating import relocated
+from ..loop.rehearsal.relocating import relocated
 from ..registry.discovery import Plugin
 from ..registry.settings import HostSettings, Settings, file_layer, pair_layers
 from ..session.memory import MemoryStore

@@ -7,7 +7,7 @@ import typer
 
 from ..errors import diff
 from ..loop.host import Host
-from ..loop.replay import Difference, Replay
+from ..loop.rehearsal.replay import Difference, Replay
 from ..session.jsonl import read_session
 from .looking import ask_host
 from .options import (

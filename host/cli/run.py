@@ -13,10 +13,10 @@ import typer
 from ..contracts.agent import Agent
 from ..contracts.entries import Status
 from ..errors import ConfigError, HookhostError
+from ..fronts.signals import stop_on_signals
 from ..loop.host import Host
 from ..loop.options import RunOptions
 from ..loop.result import Result
-from ..loop.signals import stop_on_signals
 from .approval import Keyboard, has_terminal
 from .flags import Flags, taking
 from .options import (

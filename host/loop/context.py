@@ -15,18 +15,18 @@ from ..contracts.tools import Tool
 from ..errors import ConfigError, HookhostError, RunBlockedError
 from ..events import ToolProgress
 from ..session.tree import SessionTree
-from .agents import find_agent, offer
 from .assemble import can_append, change_context
 from .cascade import Cascade
-from .choices import Choices, checked, make_choices
 from .execute import call_for_plugin
 from .host_context import HostContext
-from .models import find_model
-from .opening import go_to
 from .request import warm_cache
 from .result import Ending, Result, Spent
-from .starting import start_run
+from .setup.choices import Choices, checked, make_choices
+from .setup.models import find_model
+from .setup.opening import go_to
 from .status import SessionStatus, status_of
+from .teams.agents import find_agent, offer
+from .teams.starting import start_run
 
 MAX_RECORDS_IN_A_ROW = 20_000
 

@@ -10,17 +10,17 @@ from ..contracts.commands import Command
 from ..contracts.entries import Entry
 from ..errors import ConfigError
 from ..session.tree import SessionTree
-from .agents import record_holder
-from .begin import take_up
-from .choices import Choices, checked, make_choices
-from .finish import record_ending
-from .opening import open_session, release_session
 from .options import RunOptions
-from .preview import rehearsed
+from .rehearsal.preview import rehearsed
 from .result import Ending, halts_as_errors
 from .run import Run
+from .setup.begin import take_up
+from .setup.choices import Choices, checked, make_choices
+from .setup.finish import record_ending
+from .setup.opening import open_session, release_session
 from .state import RunState, Runtime, Scope
 from .status import SessionStatus, status_of
+from .teams.agents import record_holder
 
 if TYPE_CHECKING:
     from .host import Host

@@ -12,8 +12,8 @@ from ..events import Continue, Stop
 from ..events.dispatch import Handler
 from ..events.input import Queue
 from ..events.run import TurnReason
-from .prompts import submit
 from .result import Ending, Halt, Step
+from .setup.prompts import submit
 from .state import MAX_QUEUED, RunState
 
 MISFIT = "That answer does not fit the schema:"

@@ -14,8 +14,8 @@ from ..events import PermissionDenied, PostToolBatch, PostToolUse, PostToolUseFa
 from ..events.tools import ResultEvent
 from ..registry.registrations import Registration
 from ..session.tree import new_id
-from .judge import judge, settle, unasked
-from .output import as_result, failure, fitted
+from .calls.judge import judge, settle, unasked
+from .calls.output import as_result, failure, fitted
 from .result import Ending, Halt
 from .state import RunState
 

@@ -24,19 +24,19 @@ from ..session.memory import MemoryStore
 from ..trust.project import Project, open_project
 from .context import Context
 from .deleting import delete_sessions
-from .lanes import Lanes
-from .lifetime import close_generation, start_plugins
 from .options import RunOptions, check_options
 from .outlet import Listener, Outlet, log_problems
-from .reload import Reloader
+from .reloading.lifetime import close_generation, start_plugins
+from .reloading.reload import Reloader
 from .result import Result
 from .run import Run
 from .state import RunState, Runtime, Scope
+from .teams.lanes import Lanes
 
 if TYPE_CHECKING:
+    from .calls.judge import Judgement
     from .conversation import Conversation
-    from .judge import Judgement
-    from .replay import Replay
+    from .rehearsal.replay import Replay
 
 
 class Host:
@@ -183,7 +183,7 @@ class Host:
 
     async def why(self, agent: Agent, tool: str, input: dict[str, Any], **options: Unpack[RunOptions]) -> "Judgement":
         """Every gate's verdict on a call. The call does not run, nobody is asked, and nothing is stored."""
-        from .explain import explain
+        from .rehearsal.explain import explain
 
         check_options(options)
         return await explain(
@@ -196,7 +196,7 @@ class Host:
 
     async def replay(self, agent: Agent, recorded: str | StoredSession, **options: Unpack[RunOptions]) -> "Replay":
         """What today's plugins would make of a session. No model is called, no tool runs and nothing is stored."""
-        from .replay import replay
+        from .rehearsal.replay import replay
 
         check_options(options)
         stored = await self.store.read(recorded) if isinstance(recorded, str) else recorded

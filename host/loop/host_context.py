@@ -19,18 +19,18 @@ from ..session.summary import latest_session
 from ..trust.folder import Folder
 from ..trust.project import Project
 from ..trust.shelves import Shelf, project_shelves, read_shelf
-from .agents import defined_agents
 from .cascade import Cascade
-from .commands import known_commands
 from .deleting import delete_sessions
 from .options import RunOptions
 from .run import Run
-from .starting import start_run
+from .setup.commands import known_commands
 from .state import RunState, Scope
+from .teams.agents import defined_agents
+from .teams.starting import start_run
 
 if TYPE_CHECKING:
     from .context import Context
-    from .preview import Preview
+    from .rehearsal.preview import Preview
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Event[Any])
@@ -119,7 +119,7 @@ class HostContext:
 
     async def why(self, call: str, agent: Agent | None = None, **options: Unpack[RunOptions]) -> str:
         """Every gate's verdict on a call such as `bash(ls)`: in this run or, given an agent, in a new one."""
-        from .explain import explain_in_words
+        from .rehearsal.explain import explain_in_words
 
         with deadline_paused():
             return await explain_in_words(self._scope, call, agent, options)
@@ -208,7 +208,7 @@ class HostContext:
 
         Without `opening`, the handlers of SessionStart do not run for it.
         """
-        from .preview import preview, preview_of
+        from .rehearsal.preview import preview, preview_of
 
         if agent is None:
             return preview_of(self._run)

@@ -23,7 +23,7 @@ from ..events import (
     ToolCallDelta,
 )
 from .assemble import change_context, restart_context
-from .models import choose_model, find_model
+from .setup.models import choose_model, find_model
 from .state import RunState
 
 MAX_BACK_OFF = 30.0

@@ -9,9 +9,9 @@ from ..contracts.model import Model
 from ..errors import ConfigError
 from ..events import Allow, Deny, Event
 from .backlog import Backlog
-from .choices import Choices, checked, make_choices
-from .finish import ending_of, finish
 from .result import ERRORS, Ending, Result
+from .setup.choices import Choices, checked, make_choices
+from .setup.finish import ending_of, finish
 from .state import RunState
 from .status import SessionStatus, status_of
 from .turns import take_turns

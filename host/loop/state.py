@@ -55,14 +55,14 @@ from ..session.projection import Projection
 from ..session.session import Session
 from ..session.tree import new_id
 from .holding import Hold
-from .lanes import Lanes
 from .options import RunOptions, check_length, own_settings
 from .outlet import Listener, Outlet
 from .result import Ending, Halt, Spent, Step
+from .teams.lanes import Lanes
 
 if TYPE_CHECKING:
     from .context import Context
-    from .reload import Reloader
+    from .reloading.reload import Reloader
     from .run import Run
 
 MAX_QUEUED = 1000

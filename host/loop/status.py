@@ -4,8 +4,8 @@ from ..contracts.data import Data
 from ..contracts.entries import MessageEntry, RunEntry
 from ..contracts.messages import AssistantMessage, Usage
 from ..contracts.model import Effort
-from .choices import known_modes
 from .result import Spent
+from .setup.choices import known_modes
 from .state import RunState
 
 

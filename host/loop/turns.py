@@ -1,15 +1,15 @@
 """The loop."""
 
 from ..events import TurnEnd, TurnStart
-from .agents import take_over
 from .assemble import assemble
-from .begin import begin
-from .catching_up import catch_up
 from .decide import NextTurn, decide
 from .execute import execute
+from .reloading.catching_up import catch_up
 from .request import request
 from .result import Ending, Step
+from .setup.begin import begin
 from .state import RunState
+from .teams.agents import take_over
 
 
 async def take_turns(run: RunState, prompt: str | None, *, just_one: bool) -> Ending:

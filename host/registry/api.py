@@ -29,8 +29,8 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from ..contracts.workflows import Workflow
+    from ..fronts.launch import Launch
     from ..loop.context import Context
-    from ..loop.launch import Launch
 
 M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Callable[..., Any] | Tool)

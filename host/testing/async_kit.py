@@ -15,7 +15,7 @@ from ..events import EntryAppended, Event, PluginFailed
 from ..events.dispatch import Outcome
 from ..loop.host import Host
 from ..loop.options import RunOptions
-from ..loop.replay import Replay
+from ..loop.rehearsal.replay import Replay
 from ..loop.result import Result
 from ..loop.state import RunState
 from ..session.jsonl import read_session

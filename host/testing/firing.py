@@ -6,9 +6,9 @@ from ..errors import ConfigError, choices
 from ..events import Event
 from ..events.dispatch import Outcome
 from ..loop.assemble import select_tools
-from ..loop.models import choose_model
-from ..loop.opening import open_session
 from ..loop.result import ERRORS, Halt
+from ..loop.setup.models import choose_model
+from ..loop.setup.opening import open_session
 from ..loop.state import RunState
 
 E = TypeVar("E", bound=Event[Any])

@@ -147,7 +147,7 @@ class Player:
         self.went_back |= {len(self.server.requests) + ahead for ahead in (0, 1)}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_SEEDS", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_SEEDS", 30 if os.environ.get("CI") else 6))))
 async def test_requests_are_valid_and_grow_at_the_end_and_no_entry_is_lost(server, home, project, seed):
     write_files(home, {"skills/house/SKILL.md": "Rules of the house.\n\nRULE-7"})
     write_files(project, {"a.png": picture()})

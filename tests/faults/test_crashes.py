@@ -18,6 +18,7 @@ from support.cli import COMMAND
 from support.streams import Call, Think
 
 pytestmark = pytest.mark.usefixtures("unchecked")
+IN_CI = bool(os.environ.get("CI"))
 
 
 class Forking:
@@ -72,9 +73,9 @@ def check_going_on(forking, server, project):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_session_goes_on_whole_after_each_of_100_kills(forking, server, project, seed):
+def test_a_session_goes_on_whole_after_each_kill(forking, server, project, seed):
     chance = random.Random(seed)
-    for _ in range(10):
+    for _ in range(10 if IN_CI else 1):
         server.default, to_first_request = busy(server), 0
         for attempt in range(10):
             seen, started = len(server.requests), time.monotonic()
@@ -91,8 +92,8 @@ def test_a_session_goes_on_whole_after_each_of_100_kills(forking, server, projec
 
 
 def test_a_session_goes_on_whole_wherever_its_file_could_not_grow(forking, server, project, cli):
-    chance = random.Random(0)
-    for _ in range(15):
+    chance, rounds = random.Random(0), 15 if IN_CI else 4
+    for _ in range(rounds):
         server.default = "Hello."
         forking.start("run", "--quiet", "Hi.")
         assert forking.wait() == 0
@@ -100,7 +101,7 @@ def test_a_session_goes_on_whole_wherever_its_file_could_not_grow(forking, serve
         forking.start("run", "--quiet", "--continue", "Go.", file_limit=size + chance.randrange(5000))
         assert forking.wait() == 1
         check_going_on(forking, server, project)
-    wait_until(lambda: sum("File too large" in line and ".jsonl" in line for line in forking.said) >= 15)
+    wait_until(lambda: sum("File too large" in line and ".jsonl" in line for line in forking.said) >= rounds)
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="it makes a small disk with bubblewrap")
@@ -113,7 +114,7 @@ def test_on_a_full_disk_the_run_says_so_and_goes_on_once_there_is_room(server, p
         {COMMAND} run -q --continue Go. && exit 11
         {COMMAND} run -q Another. && exit 12
         rm {home}/filler
-        {COMMAND} run -q --continue
+        {COMMAND} run -q --continue Finish.
     """
     small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", "262144", "--tmpfs", home]
     done = subprocess.run([*small_disk, "sh", "-c", script], cwd=project, input="", capture_output=True, text=True)

@@ -302,7 +302,7 @@ GUARD = "from hookhost.events import Deny, PreToolUse\n\n@PreToolUse.on\ndef ref
 
 @pytest.mark.parametrize("first_step", [lambda file: file.write_text(""), lambda file: file.rename(f"{file}~")])
 async def test_a_guard_stays_through_a_save_in_two_steps(home, first_step, monkeypatch):
-    monkeypatch.setattr("hookhost.loop.reload.GRACE", 60)  # however slow this machine is
+    monkeypatch.setattr("hookhost.loop.reloading.reload.GRACE", 60)  # however slow this machine is
     write_files(home, {"extensions/guard.py": GUARD.format("Old.")})
     async with Host(home=home, watch=True, listener=(events := []).append) as host:
         first_step(home / "extensions/guard.py")

@@ -2,15 +2,15 @@
 
 import asyncio
 
-from ..contracts.entries import RunEntry
-from ..events import Interrupt, LimitReached, RunEnd, RunFailed, RunSuspended, SessionEnd
-from ..registry.settings import pair_layers
-from .execute import abandon_calls
+from ...contracts.entries import RunEntry
+from ...events import Interrupt, LimitReached, RunEnd, RunFailed, RunSuspended, SessionEnd
+from ...registry.settings import pair_layers
+from ..execute import abandon_calls
+from ..options import GUARDS, joined, policy_in
+from ..result import Ending, Halt, Result
+from ..state import RunState
+from ..status import session_spent
 from .opening import release_session
-from .options import GUARDS, joined, policy_in
-from .result import Ending, Halt, Result
-from .state import RunState
-from .status import session_spent
 
 
 def ending_of(run: RunState, work: asyncio.Task[Ending]) -> Ending:

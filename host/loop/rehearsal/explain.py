@@ -7,18 +7,18 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ..contracts.agent import Agent
-from ..contracts.entries import Verdict
-from ..contracts.messages import ToolCall
-from ..contracts.tools import Tool
-from ..errors import ConfigError, ToolError, choices
-from ..events import Event, PreToolUse
-from ..registry.generation import Generation
-from .assemble import select_tools
-from .judge import Judgement, judge
-from .opening import open_session
-from .options import RunOptions, joined
-from .state import RunState, Scope
+from ...contracts.agent import Agent
+from ...contracts.entries import Verdict
+from ...contracts.messages import ToolCall
+from ...contracts.tools import Tool
+from ...errors import ConfigError, ToolError, choices
+from ...events import Event, PreToolUse
+from ...registry.generation import Generation
+from ..assemble import select_tools
+from ..calls.judge import Judgement, judge
+from ..options import RunOptions, joined
+from ..setup.opening import open_session
+from ..state import RunState, Scope
 
 OUTCOMES = {"allow": "runs", "ask": "needs approval", "defer": "is deferred", "deny": "is denied"}
 

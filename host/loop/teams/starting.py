@@ -3,12 +3,12 @@
 import asyncio
 from typing import cast
 
-from ..contracts.agent import Agent
-from ..contracts.messages import ToolCall
-from ..errors import ConfigError
-from .options import SHORTHANDS, RunOptions, joined, own_settings
-from .run import Run
-from .state import RunState, Scope
+from ...contracts.agent import Agent
+from ...contracts.messages import ToolCall
+from ...errors import ConfigError
+from ..options import SHORTHANDS, RunOptions, joined, own_settings
+from ..run import Run
+from ..state import RunState, Scope
 
 
 def start_run(

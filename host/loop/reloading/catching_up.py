@@ -1,8 +1,8 @@
 """Moves a run to the latest generation of plugins. That happens only before a turn, never in one."""
 
-from .agents import check_plugins
-from .models import find_model
-from .state import RunState
+from ..setup.models import find_model
+from ..state import RunState
+from ..teams.agents import check_plugins
 
 
 async def catch_up(run: RunState) -> None:

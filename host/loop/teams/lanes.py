@@ -5,7 +5,7 @@ import weakref
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .state import RunState
+    from ..state import RunState
 
 
 class Lanes:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ..contracts.agent import Agent
-from ..contracts.entries import (
+from ...contracts.agent import Agent
+from ...contracts.entries import (
     AgentEntry,
     CallEntry,
     Entry,
@@ -23,20 +23,20 @@ from ..contracts.entries import (
     StoredSession,
     Verdict,
 )
-from ..contracts.messages import ToolCall, UserMessage
-from ..contracts.tools import ToolSpec
-from ..errors import ConfigError, ToolError, one_line
-from ..events import InstructionsLoaded, UserPromptSubmit
-from ..events.dispatch import strongest
-from ..session.tree import SessionTree
-from .agents import find_agent
-from .assemble import current_prompt, select_tools
-from .judge import judge
-from .models import choose_model
-from .options import joined
+from ...contracts.messages import ToolCall, UserMessage
+from ...contracts.tools import ToolSpec
+from ...errors import ConfigError, ToolError, one_line
+from ...events import InstructionsLoaded, UserPromptSubmit
+from ...events.dispatch import strongest
+from ...session.tree import SessionTree
+from ..assemble import current_prompt, select_tools
+from ..calls.judge import judge
+from ..options import joined
+from ..setup.models import choose_model
+from ..state import RunState
+from ..teams.agents import find_agent
 from .preview import rehearsal
 from .relocating import relocated
-from .state import RunState
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..contracts.images import MAX_IMAGES, Image
-from ..contracts.messages import UserMessage
-from ..errors import ConfigError
-from ..events import UserPromptSubmit
-from .execute import abandon_calls
-from .state import RunState
+from ...contracts.images import MAX_IMAGES, Image
+from ...contracts.messages import UserMessage
+from ...errors import ConfigError
+from ...events import UserPromptSubmit
+from ..execute import abandon_calls
+from ..state import RunState
 
 
 async def submit(run: RunState, message: UserMessage) -> None:

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..concurrency import resolved
-from ..contracts.agent import Agent
-from ..contracts.entries import AgentEntry
-from ..contracts.messages import Message
-from ..contracts.model import Model
-from ..errors import ConfigError, RunFailedError, ToolError, choices, describe
-from ..events import PostHandoff, PreHandoff
-from ..registry.settings import pair_layers
-from .assemble import restart_context, select_tools, update_prompt
-from .models import choose_model
-from .options import policy_in
-from .state import RunState, Scope
+from ...concurrency import resolved
+from ...contracts.agent import Agent
+from ...contracts.entries import AgentEntry
+from ...contracts.messages import Message
+from ...contracts.model import Model
+from ...errors import ConfigError, RunFailedError, ToolError, choices, describe
+from ...events import PostHandoff, PreHandoff
+from ...registry.settings import pair_layers
+from ..assemble import restart_context, select_tools, update_prompt
+from ..options import policy_in
+from ..setup.models import choose_model
+from ..state import RunState, Scope
 
 # What would be ignored without a plugin, and might have been a guard.
 NEEDS = {

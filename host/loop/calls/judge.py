@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..contracts.entries import Verdict
-from ..contracts.messages import ToolCall
-from ..contracts.tools import Tool
-from ..errors import ToolError, describe
-from ..events import Ask, PermissionRequest, PreToolUse
-from ..events.dispatch import strongest
-from ..registry.registrations import Registration
+from ...contracts.entries import Verdict
+from ...contracts.messages import ToolCall
+from ...contracts.tools import Tool
+from ...errors import ToolError, describe
+from ...events import Ask, PermissionRequest, PreToolUse
+from ...events.dispatch import strongest
+from ...registry.registrations import Registration
+from ..state import RunState
 from .approval import announce_approval, ask, by_host, earlier_answer
-from .state import RunState
 
 
 @dataclass(frozen=True)

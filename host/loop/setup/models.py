@@ -2,11 +2,11 @@
 
 import weakref
 
-from ..concurrency import resolved
-from ..contracts.model import Model
-from ..errors import ConfigError, choices
-from ..events import Notification
-from .state import RunState
+from ...concurrency import resolved
+from ...contracts.model import Model
+from ...errors import ConfigError, choices
+from ...events import Notification
+from ..state import RunState
 
 MAX_ALIASES = 10
 

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
-from ..concurrency import is_own_failure, resolved
-from ..errors import describe
-from ..events import Event, HostShutdown, HostStart, PluginFailed, PluginLoaded
-from ..registry.generation import Generation
-from ..registry.instance import Instance
-from ..registry.registrations import Registration
-from .state import Scope
+from ...concurrency import is_own_failure, resolved
+from ...errors import describe
+from ...events import Event, HostShutdown, HostStart, PluginFailed, PluginLoaded
+from ...registry.generation import Generation
+from ...registry.instance import Instance
+from ...registry.registrations import Registration
+from ..state import Scope
 
 
 async def start_plugins(scope: Scope, names: Collection[str], *, first: bool) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionStore, StoredSession
-from ..contracts.messages import Message, UserMessage
-from ..errors import ConfigError, describe
-from ..events import Notification, PostBranch, PreBranch
-from ..session.memory import MemoryStore
-from ..session.session import Session
-from ..session.tree import SessionTree
+from ...contracts.entries import Entry, MessageEntry, SessionHeader, SessionStore, StoredSession
+from ...contracts.messages import Message, UserMessage
+from ...errors import ConfigError, describe
+from ...events import Notification, PostBranch, PreBranch
+from ...session.memory import MemoryStore
+from ...session.session import Session
+from ...session.tree import SessionTree
+from ..state import RunState
 from .choices import follow_choices
-from .state import RunState
 
 
 async def open_session(run: RunState) -> list[UserMessage]:

@@ -8,10 +8,10 @@ from typing import BinaryIO, TextIO
 
 from ..contracts.agent import Agent
 from ..events import TrustRequest, UserQuestion
-from .context import Context
-from .host import Host
-from .options import RunOptions
-from .outlet import Listener
+from ..loop.context import Context
+from ..loop.host import Host
+from ..loop.options import RunOptions
+from ..loop.outlet import Listener
 
 
 @dataclass

@@ -4,13 +4,13 @@ import asyncio
 import functools
 from collections.abc import Callable, Sequence
 
-from ..concurrency import call_off_loop, is_own_failure
-from ..contracts.entries import Verdict
-from ..errors import ConfigError, describe, did_you_mean
-from ..events import Allow, Defer, Deny, PermissionGranted, PermissionRequest
-from ..events.dispatch import deadline_paused, strongest
-from ..events.replies import Ruling
-from .state import RunState
+from ...concurrency import call_off_loop, is_own_failure
+from ...contracts.entries import Verdict
+from ...errors import ConfigError, describe, did_you_mean
+from ...events import Allow, Defer, Deny, PermissionGranted, PermissionRequest
+from ...events.dispatch import deadline_paused, strongest
+from ...events.replies import Ruling
+from ..state import RunState
 
 
 def by_host(ruling: Ruling, handler: str = "approval") -> Verdict:

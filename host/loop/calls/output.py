@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from ..contracts.data import clean_json
-from ..contracts.entries import SessionWriter
-from ..contracts.images import MAX_IMAGES, Image
-from ..contracts.messages import Text, ToolResult
-from ..errors import ToolError
-from ..session.tree import new_id
+from ...contracts.data import clean_json
+from ...contracts.entries import SessionWriter
+from ...contracts.images import MAX_IMAGES, Image
+from ...contracts.messages import Text, ToolResult
+from ...errors import ToolError
+from ...session.tree import new_id
 
 MAX_SAVED_CHARACTERS = 10_000_000
 MAX_RESULT_CHARACTERS = 50_000_000  # handlers, such as a search for secrets, read all of it

@@ -11,16 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import ConfigError, describe
-from ..events import ConfigChange, Notification, TrustRequest
-from ..registry.code import make_importable
-from ..registry.generation import Generation, Sources, installed
-from ..registry.survey import Survey, survey, surveyed_paths
-from ..registry.watching import Watcher, times_of
-from ..trust.project import Project
-from ..trust.review import review
+from ...errors import ConfigError, describe
+from ...events import ConfigChange, Notification, TrustRequest
+from ...registry.code import make_importable
+from ...registry.generation import Generation, Sources, installed
+from ...registry.survey import Survey, survey, surveyed_paths
+from ...registry.watching import Watcher, times_of
+from ...trust.project import Project
+from ...trust.review import review
+from ..state import Scope
 from .lifetime import close_generation
-from .state import Scope
 from .succession import Succession
 
 GRACE = 1.0  # seconds that a file may be missing or empty before that counts, since it may be a guard in mid-save

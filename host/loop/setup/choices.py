@@ -4,16 +4,16 @@ import math
 import time
 from typing import TypedDict, get_args
 
-from ..contracts.entries import StateEntry
-from ..contracts.model import Effort
-from ..contracts.permissions import PermissionMode
-from ..errors import ConfigError, choices
-from ..events import ChoiceMade
-from ..registry.api import service_kind
-from ..registry.settings import pair_layers
+from ...contracts.entries import StateEntry
+from ...contracts.model import Effort
+from ...contracts.permissions import PermissionMode
+from ...errors import ConfigError, choices
+from ...events import ChoiceMade
+from ...registry.api import service_kind
+from ...registry.settings import pair_layers
+from ..options import SHORTHANDS, own_settings
+from ..state import RunState, Scope
 from .models import find_model
-from .options import SHORTHANDS, own_settings
-from .state import RunState, Scope
 
 EFFORTS = (*get_args(Effort), "default")
 

@@ -8,13 +8,13 @@ from typing import Self, Unpack
 
 from ..errors import ConfigError, HookhostError
 from ..events import TrustRequest
+from ..loop.context import Context
+from ..loop.conversation import Conversation
+from ..loop.host import Host
+from ..loop.options import RunOptions
 from ..trust.project import locate_project, open_project
 from ..trust.review import review
-from .context import Context
-from .conversation import Conversation
-from .host import Host
 from .launch import Launch
-from .options import RunOptions
 from .signals import INTERRUPTED, stop_on_signals
 from .stream import RpcStream
 

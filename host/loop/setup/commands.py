@@ -5,13 +5,13 @@ import inspect
 import re
 from pathlib import Path
 
-from ..concurrency import resolved
-from ..contracts.commands import Command
-from ..contracts.messages import UserMessage
-from ..errors import ConfigError, nearest
-from ..events import PreCommand
-from ..registry.registrations import Registration
-from .state import RunState, Scope
+from ...concurrency import resolved
+from ...contracts.commands import Command
+from ...contracts.messages import UserMessage
+from ...errors import ConfigError, nearest
+from ...events import PreCommand
+from ...registry.registrations import Registration
+from ..state import RunState, Scope
 
 
 def known_commands(scope: Scope) -> dict[str, Registration]:

@@ -6,20 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from ..concurrency import call_off_loop, in_thread, is_own_failure
-from ..contracts.agent import Agent
-from ..contracts.findings import Finding
-from ..errors import ConfigError, describe
-from ..registry.generation import Generation, Sources
-from ..registry.settings import pair_layers
-from ..session.memory import MemoryStore
-from .assemble import select_tools
-from .context import Context
-from .lifetime import close_generation
-from .models import choose_model
-from .opening import open_session
-from .reload import Reloader
-from .state import RunState, Runtime
+from ...concurrency import call_off_loop, in_thread, is_own_failure
+from ...contracts.agent import Agent
+from ...contracts.findings import Finding
+from ...errors import ConfigError, describe
+from ...registry.generation import Generation, Sources
+from ...registry.settings import pair_layers
+from ...session.memory import MemoryStore
+from ..assemble import select_tools
+from ..context import Context
+from ..reloading.lifetime import close_generation
+from ..reloading.reload import Reloader
+from ..setup.models import choose_model
+from ..setup.opening import open_session
+from ..state import RunState, Runtime
 
 
 async def run_checks(sources: Sources, found: Generation, agent: Agent) -> list[tuple[str, Finding]]:

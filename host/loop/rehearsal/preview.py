@@ -5,17 +5,17 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..contracts.entries import Entry, Section, SessionHeader
-from ..contracts.messages import Message
-from ..contracts.tools import ToolSpec
-from ..events import SessionEnd, SessionStart
-from ..session.memory import MemorySession
-from ..session.session import Session
-from ..session.tree import SessionTree
-from .assemble import select_tools, update_prompt
-from .begin import take_up
-from .result import halts_as_errors
-from .state import RunState
+from ...contracts.entries import Entry, Section, SessionHeader
+from ...contracts.messages import Message
+from ...contracts.tools import ToolSpec
+from ...events import SessionEnd, SessionStart
+from ...session.memory import MemorySession
+from ...session.session import Session
+from ...session.tree import SessionTree
+from ..assemble import select_tools, update_prompt
+from ..result import halts_as_errors
+from ..setup.begin import take_up
+from ..state import RunState
 
 
 class Preview(NamedTuple):

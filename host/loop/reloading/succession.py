@@ -5,10 +5,10 @@ import contextvars
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
-from ..events import Notification, PluginsReloaded
-from ..registry.generation import Generation
+from ...events import Notification, PluginsReloaded
+from ...registry.generation import Generation
+from ..state import Scope
 from .lifetime import retire, start_plugins
-from .state import Scope
 
 _part_of: contextvars.ContextVar[asyncio.Event | None] = contextvars.ContextVar("part_of", default=None)
 

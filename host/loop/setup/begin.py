@@ -3,25 +3,25 @@
 import contextlib
 from pathlib import Path
 
-from ..contracts.data import clean_json
-from ..contracts.messages import AssistantMessage, UserMessage
-from ..errors import ConfigError
-from ..events import RunStart, SessionStart
-from ..events.session import Source
-from .agents import check_plugins, find_holder, record_holder
-from .approval import check_answers
-from .assemble import select_tools, update_prompt
-from .catching_up import use_latest
+from ...contracts.data import clean_json
+from ...contracts.messages import AssistantMessage, UserMessage
+from ...errors import ConfigError
+from ...events import RunStart, SessionStart
+from ...events.session import Source
+from ..assemble import select_tools, update_prompt
+from ..calls.approval import check_answers
+from ..decide import NextTurn
+from ..execute import abandon_calls
+from ..options import GUARDS, check_length, joined, policy_in
+from ..reloading.catching_up import use_latest
+from ..result import Ending
+from ..state import RunState
+from ..teams.agents import check_plugins, find_holder, record_holder
 from .choices import follow_choices
 from .commands import find_command, run_command
-from .decide import NextTurn
-from .execute import abandon_calls
 from .models import choose_model
 from .opening import open_session
-from .options import GUARDS, check_length, joined, policy_in
 from .prompts import load_images, submit
-from .result import Ending
-from .state import RunState
 
 
 async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:

@@ -1,0 +1,1 @@
+"""What front ends share: the terminal, RPC, ACP and the MCP server."""

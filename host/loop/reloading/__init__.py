@@ -1,0 +1,1 @@
+"""The life of loaded plugins: their start and end, and hot reload."""

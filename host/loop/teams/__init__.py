@@ -1,0 +1,1 @@
+"""Several agents and several runs: who holds the conversation, children, and lanes."""
