@@ -61,7 +61,7 @@ class Outcome(Generic[E]):
 
     @property
     def verdict(self) -> Verdict | None:
-        return strongest(self.verdicts)
+        return strongest(self.verdicts) if self.verdicts else None
 
     def all(self, kind: type[T]) -> list[tuple[Handler, T]]:
         return [(handler, reply) for handler, reply in self.replies if isinstance(reply, kind)]

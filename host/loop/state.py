@@ -99,7 +99,7 @@ class Scope:
         env = options.get("env")
         self._given_env: Mapping[str, str] = os.environ if env is None else env
         self.added_env: dict[str, str] = {}
-        self._contexts: dict[str, Context] = {}
+        self.context_for = _Contexts(self).__getitem__
         self.outlet = Outlet(self.context_for, runtime.listeners)
         self.emit, self.dispatch = self.outlet.emit, self.outlet.dispatch
         self.use(generation or runtime.generation)
@@ -123,10 +123,15 @@ class Scope:
         instance = self.generation.instances.get(plugin)
         return instance.scratch if instance else {}
 
-    def context_for(self, plugin: str) -> "Context":
-        if plugin not in self._contexts:
-            self._contexts[plugin] = self.runtime.make_context(plugin, self)
-        return self._contexts[plugin]
+
+class _Contexts(dict[str, "Context"]):
+    """Each plugin's view of a scope, made on first use."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __missing__(self, plugin: str) -> "Context":
+        return self.setdefault(plugin, self._scope.runtime.make_context(plugin, self._scope))
 
 
 class RunState(Scope):

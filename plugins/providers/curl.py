@@ -10,6 +10,7 @@ import pycurl
 from hookhost import ConfigError
 
 MAX_UNREAD_BYTES = 64_000_000
+MAX_SEND_BUFFER = 1 << 19
 OPTIONS = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.ACCEPT_ENCODING: "gzip, deflate",
@@ -18,7 +19,6 @@ OPTIONS = {
     pycurl.SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
     pycurl.PROXY_SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
     pycurl.TCP_KEEPALIVE: 1,  # or a router may forget the connection while the model thinks in silence
-    pycurl.UPLOAD_BUFFERSIZE: 1 << 19,
 }
 CERTIFICATE_VARIABLES = {
     pycurl.CAINFO: "SSL_CERT_FILE",
@@ -96,11 +96,15 @@ class Connections:
         self._options = {**OPTIONS, **{option: path for option, path in paths.items() if path}}
 
     @contextlib.asynccontextmanager
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Response]:
+    async def post(self, url: str, lines: list[str], body: bytes) -> AsyncIterator[Response]:
+        """`lines` are from `header_lines`."""
         with contextlib.closing(pycurl.Curl()) as curl:
-            request = {pycurl.URL: url.encode(), pycurl.HTTPHEADER: [*_lines(headers)], pycurl.POSTFIELDS: body}
-            for option, value in (self._options | request).items():
+            for option, value in self._options.items():
                 curl.setopt(option, value)
+            curl.setopt(pycurl.URL, url.encode())
+            curl.setopt(pycurl.HTTPHEADER, lines)
+            curl.setopt(pycurl.POSTFIELDS, body)
+            curl.setopt(pycurl.UPLOAD_BUFFERSIZE, min(len(body) + 1024, MAX_SEND_BUFFER))  # each request clears its own
             response = Response(self._transfers, curl)
             try:
                 await response.wait()
@@ -115,7 +119,7 @@ class Connections:
         await self._transfers.aclose()
 
 
-def _lines(headers: Mapping[str, str]) -> Iterator[str]:
+def header_lines(headers: Mapping[str, str]) -> Iterator[str]:
     yield "expect:"  # or a large body waits for the server's leave
     for name, value in headers.items():
         line = f"{name}: {value}" if value else f"{name};"

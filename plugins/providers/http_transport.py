@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from hookhost import ConfigError, ModelError
 
 from .clients import Clients
-from .curl import ConnectionFailed, Connections, Response
+from .curl import ConnectionFailed, Connections, Response, header_lines
 from .failures import classify
 from .sse import MAX_EVENT_BYTES, EventReader
 from .wire import DONE, Json
@@ -24,6 +24,7 @@ class HttpTransport:
             raise ConfigError(f"{source} must be a URL that starts with http:// or https://.")
         self._url, self._server = url, server
         self._headers = {"content-type": "application/json", "user-agent": "hookhost", **headers}
+        self._usual_lines = self._lines_with({})
         self._connections = clients.get("http", Connections, Connections.close)
 
     async def __call__(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
@@ -40,13 +41,17 @@ class HttpTransport:
         async with self._response(body, headers, "application/json") as response:
             return dict(json.loads(await _read(response, MAX_EVENT_BYTES)))
 
-    @contextlib.asynccontextmanager
-    async def _response(self, body: bytes, extra: Mapping[str, str], kind: str) -> AsyncIterator[Response]:
+    def _lines_with(self, extra: Mapping[str, str]) -> list[str]:
         headers = {**self._headers, **extra}
         if BETAS in extra and BETAS in self._headers:
             headers[BETAS] = f"{self._headers[BETAS]},{extra[BETAS]}"
+        return list(header_lines(headers))
+
+    @contextlib.asynccontextmanager
+    async def _response(self, body: bytes, extra: Mapping[str, str], kind: str) -> AsyncIterator[Response]:
+        lines = self._lines_with(extra) if extra else self._usual_lines
         try:
-            async with self._connections.post(self._url, headers, body) as response:
+            async with self._connections.post(self._url, lines, body) as response:
                 if response.status != 200 or kind not in response.headers.get("content-type", "").lower():
                     raise await _failure(response, self._headers.get("authorization", "").removeprefix("Bearer "))
                 yield response

@@ -14,6 +14,9 @@ from .messages_codec import MessagesCodec, usage_of
 from .wire import Codec, Json
 
 DRAIN_SECONDS = 0.5
+USUAL_OTHERS = (
+    8  # events that are no delta. Measuring them is slow, so it begins only with more than a reply usually has
+)
 MAX_REPLY_CHARACTERS = 32_000_000
 DELTA_CHARACTERS = 32  # added for each, so that a million is the most however short they are
 
@@ -42,7 +45,7 @@ class WireModel:
         sent = await emit(ProviderRequest(model=self.name, headers=headers, body=body))
         decoder, now = self.codec.decoder(), asyncio.get_running_loop().time
         slack = self.timeout / 20  # moving a timer costs more than decoding a delta, so it is moved in steps
-        renew_at, size = now() + slack, 0
+        renew_at, size, others = now() + slack, 0, 0
         with self._failures_explained():
             try:
                 async with (
@@ -54,7 +57,7 @@ class WireModel:
                         for delta in deltas or ():
                             size += len(delta.text) + DELTA_CHARACTERS
                             await emit(delta)
-                        if not deltas:
+                        if not deltas and (others := others + 1) > USUAL_OTHERS:
                             size += len(str(event))
                         if size > MAX_REPLY_CHARACTERS:
                             raise ModelError("rejected", f"the reply went on past {MAX_REPLY_CHARACTERS:,} characters.")
