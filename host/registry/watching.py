@@ -71,7 +71,8 @@ class Watcher:
                 recursive=False,
                 ignore_permission_denied=True,
             )
-            with contextlib.suppress(FileNotFoundError):  # a folder went just now
+            # A folder went just now, or an event could not be read, as for a file whose name is not UTF-8.
+            with contextlib.suppress(FileNotFoundError, ExceptionGroup):
                 async for batch in changes:
                     self._on_change()
                     # A watch ends with its folder, even if another is made at once under the same name and inode.

@@ -332,6 +332,17 @@ async def test_a_folder_that_is_deleted_and_made_again_is_still_watched(home):
         assert await said(host) == "4"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere no file can have such a name")
+async def test_watching_outlasts_a_file_whose_name_is_not_utf_8(home):
+    write_files(home, {"extensions/a.py": says(0)})
+    async with Host(home=home, watch=True, listener=(events := []).append) as host:
+        for number in range(1, 3):
+            await asyncio.sleep(0.1)
+            write_files(home, {f"caf\udce9{number}.txt": "", "extensions/a.py": says(number)})
+            await until(lambda number=number: len(reloads(events)) == number)
+        assert await said(host) == "2"
+
+
 async def test_a_linked_file_is_followed_when_its_target_is_replaced(home, tmp_path):
     write_files(tmp_path, {"dotfiles/config.toml": ""})
     home.mkdir(exist_ok=True)
