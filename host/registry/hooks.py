@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import pluggy
@@ -149,6 +149,8 @@ def _check_signature(function: Function) -> None:
     if takes_only(function, ("event", "ctx")):
         return
     problem = None
+    if not isinstance(function, FunctionType | MethodType):
+        problem = "has a decorator that makes it an object, not a function. Call it from a plain handler."
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         problem = "is a generator. A handler returns its reply, and cannot wrap others."
     for name, parameter in inspect.signature(function).parameters.items():

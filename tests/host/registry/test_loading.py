@@ -127,6 +127,7 @@ async def test_an_extension_saved_on_windows_loads(home):
         ("@Stop.on\ndef stop(*args): ...", 3, "takes `*args`"),
         ("@Stop.on\ndef stop(event, ctx=None): ...", 3, "with no default"),
         ("@Stop.on\ndef stop(event): yield", 3, "is a generator"),
+        ("import functools\n@Stop.on\n@functools.cache\ndef stop(): ...", 4, "makes it an object, not a function"),
         ("@Stop.on(priorty=1)\ndef stop(event): ...", 3, "Did you mean priority?"),
         ("@Stop.on(priority='high')\ndef stop(event): ...", 3, "priority must be a number"),
         ("@Stop.on(tool='bash')\ndef stop(event): ...", 3, "cannot filter by tool"),
