@@ -32,7 +32,7 @@ def of_spending(usage: Usage | None, cost: float | None) -> dict[str, Any]:
         "gen_ai.usage.input_tokens": usage.context_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
         "hookhost.cost": cost,
     }
 

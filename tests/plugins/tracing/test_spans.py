@@ -91,7 +91,7 @@ async def test_a_request_has_tokens_cost_and_first_token_even_while_its_reply_is
         "gen_ai.usage.input_tokens": 111,
         "gen_ai.usage.output_tokens": 5,
         "gen_ai.usage.cache_read.input_tokens": 100,
-        "gen_ai.usage.cache_creation.input_tokens": 1,
+        "gen_ai.usage.cache_write.input_tokens": 1,
         "hookhost.cost": 0.25,
     }
 
