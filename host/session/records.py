@@ -13,9 +13,9 @@ from typing import BinaryIO
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from ..contracts.data import Data
 from ..contracts.entries import CustomEntry, Entry, SessionHeader
 from .lazy import BULKY, Node, Stub
+from .slimming import slimmed
 
 BUFFER = 1 << 20
 MAX_LINE_BYTES = 200_000_000
@@ -93,25 +93,7 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
 
 
 def _parse(line: bytes) -> Entry:
-    """pydantic gives each object its own set of the fields that were given, which is half of its memory.
-
-    A record gives them all, and these models are frozen, so one set for each class will do.
-    """
-    entry = _entry_adapter().validate_json(line)
-    parts: list[Data | None] = [entry]
-    if entry.type == "message":
-        message = entry.message
-        parts += message, *message.content, message.usage if message.role == "assistant" else None
-    elif entry.type == "call":
-        parts += entry.verdicts
-    for part in filter(None, parts):
-        object.__setattr__(part, "__pydantic_fields_set__", _all_fields(type(part)))
-    return entry
-
-
-@functools.cache
-def _all_fields(model: type[Data]) -> set[str]:
-    return set(model.model_fields)
+    return slimmed(_entry_adapter().validate_json(line))
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionWrite
 from ..contracts.messages import UserMessage
 from .lazy import Entries
 from .restore import project
+from .slimming import slimmed
 from .tree import SessionTree, new_id
 
 
@@ -45,7 +46,7 @@ class Session:
 
     async def append(self, kind: type[Entry], /, **fields: Any) -> Entry:
         async with self._appending:
-            entry = kind(id=new_id(), parent_id=self.leaf, time=time.time(), **fields)
+            entry = slimmed(kind(id=new_id(), parent_id=self.leaf, time=time.time(), **fields))
             if self.drafting and self.is_new and _is_preparation(entry):
                 self._unwritten.append(entry)
             else:

@@ -4,8 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookhost import (
     Context,
@@ -23,8 +22,7 @@ from hookhost.events import GuardrailEnd, GuardrailStart, GuardrailTripped
 from .ready_made import configured
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(NamedTuple):
     """The value as the guardrails left it, and the one that refused it, if any did."""
 
     value: Any
