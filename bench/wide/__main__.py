@@ -1,6 +1,6 @@
 """Time each feature through each interface that offers it, at a usual size and at ten times that.
 
-    python bench/wide [WORDS] [--through INTERFACE]
+    python bench/wide [WORDS] [--through INTERFACE] [--jobs 2]
 
 WORDS keeps the cases whose name holds them. A cell has the two CPU times in ms, each less that of an empty run through
 the same interface. Subcommands are in the column `run`, and `run, chat` is on Chat Completions.
@@ -11,6 +11,7 @@ import argparse
 import functools
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -57,25 +58,39 @@ def cell(place, case, interface):
     return f"**{usual * 1000:,.0f} → {large * 1000:,.0f}**"
 
 
+@functools.cache
+def own_place(scratch):
+    return Place(Path(tempfile.mkdtemp(dir=scratch)).resolve())
+
+
+def row(scratch, columns, number):
+    """In a worker, whose children's CPU time is then this case's alone."""
+    case = CASES[number]
+    cells = [cell(own_place(scratch), case, each) if each in case.interfaces else "" for each in columns]
+    return f"| {case.usual:,} {case.name} | {' | '.join(cells)} |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("words", nargs="?", default="")
     parser.add_argument("--through", choices=INTERFACES)
+    parser.add_argument("--jobs", type=int, default=2, help="how many cases run at once")
     args = parser.parse_args()
     columns = [args.through] if args.through else list(INTERFACES)
-    if not (cases := [each for each in CASES if args.words in each.name and {*columns} & {*each.interfaces}]):
+    chosen = [at for at, each in enumerate(CASES) if args.words in each.name and {*columns} & {*each.interfaces}]
+    if not chosen:
         parser.error("no case matches. These are the cases:\n" + "\n".join(each.name for each in CASES))
     flagged = 0
-    with tempfile.TemporaryDirectory() as scratch:
-        place = Place(Path(scratch).resolve())
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as workers:
+        rows = workers.map(functools.partial(row, scratch, columns), chosen)
         print(f"| CPU ms at this size → at ten times it | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-        for case in cases:
-            cells = [cell(place, case, each) if each in case.interfaces else "" for each in columns]
-            flagged += sum(each.startswith("**") for each in cells)
-            print(f"| {case.usual:,} {case.name} | {' | '.join(cells)} |", flush=True)
+        for line in rows:
+            flagged += line.count("| **")
+            print(line, flush=True)
     if flagged:
         print(f"\nCells in bold grow more than {MOST_GROWTH} times: {flagged}.")
     return bool(flagged)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

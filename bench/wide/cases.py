@@ -104,9 +104,9 @@ def overwrite(place, size):
     return Job(one_call("write", file_path="old.py", content=code(size)))
 
 
-@case("characters of a command", 4000, ("run", "terminal"))
+@case("commands in one call, under a rule", 40, ("run", "terminal"))
 def long_command(place, size):
-    script = "".join(f"echo 'step {number:05}' >/dev/null\n" for number in range(size // 29))
+    script = "".join(f"echo 'step {number:05}' >/dev/null\n" for number in range(size))
     rules = {"permissions.mode": "default", "permissions.allow": ["Bash(echo *)"]}
     return Job(one_call("bash", command=script), settings=rules)
 
