@@ -23,13 +23,21 @@ FIRST = 1000
 
 
 def _redactor(ctx: Context) -> Redactor | None:
-    """Unless the setting says otherwise, redaction is on for the coding agent alone."""
     if "redactor" not in ctx.cache:
         wanted = ctx.settings.redact_secrets
-        on = ctx.root.agent.preset == "coding" if wanted is None else wanted
+        on = _sees_the_machine(ctx.root) if wanted is None else wanted
         ctx.cache["redactor"] = _for_environment(ctx) if on else None
     redactor: Redactor | None = ctx.cache["redactor"]
     return redactor
+
+
+def _sees_the_machine(ctx: Context) -> bool:
+    """An agent that has only the caller's own functions may be meant to handle secrets, so its text is left alone."""
+    agents = ctx.given_agent, ctx.agent
+    names = [each for agent in agents for each in agent.tools if isinstance(each, str)]
+    return any(agent.preset for agent in agents) or any(
+        name == "*" or ((found := ctx.tool(name)) and found.in_workspace) for name in names
+    )
 
 
 def redacted(value: Any, ctx: Context) -> Any:

@@ -54,6 +54,20 @@ async def test_the_library_leaves_text_alone_unless_asked():
     assert result.messages[0].text == KEYS[0]
 
 
+async def test_an_agent_in_the_library_that_reads_files_gets_no_secret(project):
+    write_files(project, {".env": KEYS[0]})
+    result, _, _ = await run_script([call("read", file_path=".env"), "Done."], "guardrails", "coding", tools=["read"])
+    assert results_of(result)[0].text.startswith("[redacted secret")
+
+
+def test_an_agent_from_a_file_gets_no_secret_on_the_command_line(cli, server, project, home):
+    write_files(home, {"agents/reviewer.md": "---\nname: reviewer\ndescription: Reviews.\n---\nReview."})
+    write_files(project, {".env": KEYS[0]})
+    server.reply(Call("read", {"file_path": ".env"}), "Done.")
+    cli("run", "--agent", "reviewer", "Go.")
+    assert "[redacted secret" in server.requests[1] and KEYS[0] not in cli.session_files()[0].read_text()
+
+
 def test_ordinary_code_is_left_alone():
     redact = Redactor(
         {"DB_PASSWORD": "postgres", "KEY_FILE": "/etc/key1.pem", "MAX_TOKENS": "100000000", "API_KEY": "test"}
