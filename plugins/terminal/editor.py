@@ -37,7 +37,7 @@ class Editor:
     def __init__(self, ctx: Context, screen: Screen, commands: Callable[[], Mapping[str, Command]]) -> None:
         self._ctx, self._screen = ctx, screen
         file = ctx.home / "history.jsonl" if ctx.home and ctx.settings.history else None
-        self.buffer = Buffer(history=PromptHistory(file, ctx.cwd), multiline=True)
+        self.buffer = Buffer(history=PromptHistory(file, ctx), multiline=True)
         self.buffer.on_text_changed += lambda _: self._suggest()
         self.buffer.on_cursor_position_changed += lambda _: self._suggest()
         self.completer = Completer(ctx, commands, self._suggest)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
+from hookhost import Context, Redaction
+
 VERSION = 1
 READ_BYTES = 1_000_000
 MAX_PROMPT = 100_000
@@ -16,9 +18,9 @@ MAX_PROMPT = 100_000
 class PromptHistory(History):
     """A file that cannot be read or written costs the history, and nothing else. With no `file`, nothing is kept."""
 
-    def __init__(self, file: Path | None, cwd: Path) -> None:
+    def __init__(self, file: Path | None, ctx: Context) -> None:
         super().__init__()
-        self._file, self._cwd = file, str(cwd)
+        self._file, self._cwd, self._ctx = file, str(ctx.cwd), ctx
 
     def load_history_strings(self) -> Iterator[str]:
         for line in reversed(self._latest_lines()):
@@ -30,6 +32,8 @@ class PromptHistory(History):
     def store_string(self, string: str) -> None:
         if self._file is None or len(string) > MAX_PROMPT:
             return
+        if any(redact(string, self._ctx) != string for redact in self._ctx.services(Redaction).values()):
+            return  # it holds a secret, so it is recalled only until the terminal closes
         record = json.dumps({"version": VERSION, "cwd": self._cwd, "text": string})
         with contextlib.suppress(OSError):
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -206,8 +206,11 @@ def test_the_editor_completes_pastes_runs_commands_and_keeps_a_private_history(s
     terminal.send("")
     terminal.idle_after("Two.")
     assert r"!touch ran\nmore\nmore" in server.requests[1] and not (project / "ran").exists()
+    terminal.send(f"!echo done' 'now # ghp_{'A1b2C3' * 6}")
+    terminal.idle_after("│ done now")
     terminal.type(CTRL_D)
     assert terminal.status() == 0
+    assert "ghp_" not in (home / "history.jsonl").read_text()
     assert stat.S_IMODE((home / "history.jsonl").stat().st_mode) == 0o600
 
     with (home / "history.jsonl").open("ab") as file:
