@@ -288,9 +288,9 @@ def test_a_rule_that_cannot_be_parsed_stops_the_run(cli, server, project):
     assert last.startswith("hookhost: .hookhost/config.toml:2: ") and "--disable" not in last and not server.requests
 
 
-def test_the_manuals_recipe_for_ci_edits_files_and_runs_only_what_it_allows(cli, server, project):
-    page = (Path(__file__).parents[3] / "docs/start.md").read_text()
-    line = re.search(r"^hookhost (run --mode acceptEdits .*) </dev/null$", page, re.MULTILINE)[1]
+def test_the_readmes_recipe_for_ci_edits_files_and_runs_only_what_it_allows(cli, server, project):
+    readme = (Path(__file__).parents[3] / "README.md").read_text()
+    line = re.search(r"^hookhost (run --mode acceptEdits .*) </dev/null$", readme, re.MULTILINE)[1]
     commands = [Call("bash", {"command": each}) for each in ("pytest --version", "make")]
     server.reply([Call("write", {"file_path": "fix.py", "content": ""}), *commands], "Done.")
     shown = cli(*shlex.split(line)).stderr
