@@ -16,8 +16,9 @@ from ..contracts.data import clean_text
 from ..contracts.entries import FORMAT_VERSION, Entry, SessionHeader, SessionSummary, StoredSession
 from ..contracts.home import expand_home
 from ..errors import ConfigError, RunFailedError, did_you_mean
-from .lazy import Entries, whole
-from .records import BUFFER, MAX_LINE_BYTES, read_header, read_nodes
+from .lazy import Entries
+from .recent import Reading, Recent
+from .records import BUFFER, MAX_LINE_BYTES, read_header, read_messages, read_nodes
 from .summary import summarise
 
 
@@ -27,6 +28,7 @@ class JsonlWriter:
     def __init__(self, path: Path, header: SessionHeader | None = None) -> None:
         self._path = path
         self._fd: int | None = None
+        self.reading: Reading | None = None
         # A new session gets its file with its first entry, so a run that never began leaves none.
         self._lead = to_json(header) + b"\n" if header else b""
         if header is None:
@@ -62,6 +64,7 @@ class JsonlWriter:
         record = b"".join((self._lead, to_json(entry), b"\n"))
         if len(record) >= MAX_LINE_BYTES:
             raise RunFailedError(f"The {entry.type} entry was not stored: it is over {MAX_LINE_BYTES:,} bytes.")
+        before = self.reading and os.fstat(self._fd)
         try:
             while record:
                 record = record[os.write(self._fd, record) :]
@@ -69,6 +72,8 @@ class JsonlWriter:
             self._mend_last_line(self._fd)
             raise OSError(error.errno, error.strerror, str(self._path)) from None
         self._lead = b""
+        if self.reading and before:
+            self.reading.follow(entry, before, os.fstat(self._fd))
 
     async def close(self) -> None:
         fd, self._fd = self._fd, -1  # a late append must fail, not write to whatever gets this number next
@@ -84,6 +89,7 @@ class JsonlStore:
 
     def __init__(self, root: str | Path) -> None:
         self.root = expand_home(root).absolute()
+        self._recent = Recent(read_session)
 
     async def create(self, header: SessionHeader) -> JsonlWriter:
         return JsonlWriter(self._folder_for(header.cwd) / f"{header.id}.jsonl", header)
@@ -92,13 +98,14 @@ class JsonlStore:
         path = self.path_of(id)
         writer = JsonlWriter(path)
         try:
-            return read_session(path), writer
+            writer.reading = self._recent.reading_of(path)
+            return writer.reading.stored(), writer
         except BaseException:
             await writer.close()
             raise
 
     async def read(self, id: str) -> StoredSession:
-        return read_session(self.path_of(id))
+        return self._recent.reading_of(self.path_of(id)).stored()
 
     async def summaries(
         self, cwd: Path | None = None, limit: int | None = None, *, unprompted: bool = False
@@ -111,6 +118,8 @@ class JsonlStore:
         known = {path.stem: path for path in self.root.glob("*/*.jsonl")}
         paths = dict.fromkeys(known.get(id) or self.path_of(id) for id in ids)
         deleted = [path.stem for path in paths if _unlink_if_idle(path)]
+        for path in paths:
+            self._recent.forget(path)
         self._sweep_output()
         return deleted
 
@@ -133,8 +142,9 @@ class JsonlStore:
             return read_header(path, file, [])
 
     def path_of(self, id: str) -> Path:
-        matches = list(self.root.glob(f"*/{id}*.jsonl")) if re.fullmatch(r"[\w-]+", id) else []
-        matches = [path for path in matches if path.stem == id] or matches
+        matches = []
+        if re.fullmatch(r"[\w-]{1,200}", id):  # a whole id is found without listing any folder's sessions
+            matches = list(self.root.glob(f"*/{id}.jsonl")) or list(self.root.glob(f"*/{id}*.jsonl"))
         if len(matches) > 1:
             raise ConfigError(f"{len(matches)} sessions have an id that starts with {id}. Give more of it.")
         if not matches:
@@ -167,7 +177,7 @@ def _updated(path: Path) -> float:
 
 def _summary(updated: float, path: Path, unprompted: bool) -> SessionSummary | None:
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        return summarise(read_header(path, file, []), map(whole, read_nodes(path, file, [])), updated, unprompted)
+        return summarise(read_header(path, file, []), read_messages(file), updated, unprompted)
     return None
 
 

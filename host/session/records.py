@@ -1,6 +1,7 @@
 """Reads a session file. Damage costs only the record that it is in, and is named in `damage`."""
 
 import codecs
+import contextlib
 import functools
 import json
 import os
@@ -44,6 +45,14 @@ def read_nodes(path: Path, file: BinaryIO, damage: list[str], *, lazily: bool = 
         except ValueError:
             if position > 0:
                 damage.append(f"{path}: line {number} is damaged and was skipped.")
+
+
+def read_messages(file: BinaryIO) -> Iterator[Entry]:
+    """For a listing, which should not pay for each session's prompt and tools. Other entries may slip through."""
+    for _, _, line in _lines(file):
+        if b'"message"' in line:
+            with contextlib.suppress(ValueError):
+                yield _parse(line)
 
 
 class _Source:

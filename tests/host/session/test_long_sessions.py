@@ -8,6 +8,7 @@ import pytest
 
 from hookhost import Agent, Host, JsonlStore, ToolCall, UserMessage, tool
 from hookhost.events import EndRun, Notification, Rewrite, RunStart, TransformContext
+from hookhost.session import records
 from hookhost.testing import FakeModel
 from support import of_type
 
@@ -84,3 +85,43 @@ async def test_damage_before_the_last_compaction_costs_only_its_record(tmp_path)
         assert (len(entries), entries[1].kind) == (count - 1, "damaged")
         assert (await host.run(Agent(model=FakeModel(["Hi."])), "On.", session=id)).output == "Hi."
     assert [each.message for each in of_type(events, Notification)] == [f"{path}: line 3 is damaged and was skipped."]
+
+
+@pytest.fixture
+def parsed_lines(monkeypatch):
+    lines, parse = [], records._parse
+    monkeypatch.setattr(records, "_parse", lambda line: lines.append(line) or parse(line))
+    return lines
+
+
+async def test_a_conversation_reads_its_file_once_however_many_prompts_follow(tmp_path, parsed_lines):
+    async with Host(store=tmp_path, plugins=[]) as host:
+        chat = await host.conversation(Agent(model=FakeModel(["Yes."] * 10)))
+        for number in range(10):
+            await (await chat.start(f"Prompt {number}."))
+            await chat.status()
+        assert parsed_lines and not any(b"Prompt 1." in line for line in parsed_lines)
+        assert len(parsed_lines) == len(set(parsed_lines))
+        assert await host.store.read(chat.id) == await JsonlStore(tmp_path).read(chat.id)
+
+
+async def test_what_another_writer_adds_between_or_during_runs_is_seen(tmp_path):
+    def meddle(request):
+        with host.store.path_of(id).open("ab") as file:
+            file.write(b"not an entry\n")
+        return "Three."
+
+    model = FakeModel(["One.", "Two.", "Other.", meddle])
+    async with Host(store=tmp_path, plugins=[]) as host, Host(store=tmp_path, plugins=[]) as other:
+        id = (await host.run(Agent(model=model), "First.")).session_id
+        for each, prompt in ((host, "Second."), (other, "From elsewhere."), (host, "Third.")):
+            await each.run(Agent(model=model), prompt, session=id)
+        assert "From elsewhere." in [each.text for each in model.calls[-1].messages]
+        assert len((await host.store.read(id)).damage) == 1
+
+
+async def test_a_listing_parses_one_entry_of_each_session(tmp_path, parsed_lines):
+    async with Host(store=tmp_path, plugins=[]) as host:
+        await host.run(Agent(model=FakeModel(["Yes."]), tools=[text]), "The prompt.")
+        assert [each.first_prompt for each in await host.store.summaries()] == ["The prompt."]
+    assert len(parsed_lines) == 1

@@ -1,0 +1,56 @@
+"""What was last read of a few session files, so that a conversation's next prompt costs only what it adds."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from ..contracts.entries import Entry, StoredSession
+from .lazy import Entries
+
+KEPT_SESSIONS = 8
+
+
+class Reading:
+    """A file's entries. They hold until something other than this store's own writer changes the file."""
+
+    def __init__(self, status: os.stat_result, stored: StoredSession) -> None:
+        self._status: os.stat_result | None = status
+        self._header, self._damage, self._entries = stored.header, stored.damage, Entries.copy_of(stored.entries)
+
+    def holds(self, now: os.stat_result) -> bool:
+        then = self._status
+        return then is not None and _stamp(then) == _stamp(now)
+
+    def stored(self) -> StoredSession:
+        return StoredSession(self._header, self._entries[:], list(self._damage))
+
+    def follow(self, entry: Entry, before: os.stat_result, after: os.stat_result) -> None:
+        """After a change of context the file is read anew, which lets go of the messages before it."""
+        if self.holds(before) and entry.type != "context":
+            self._entries.append(entry)
+            self._status = after
+        else:
+            self._entries, self._status = Entries([]), None
+
+
+class Recent:
+    def __init__(self, read: Callable[[Path], StoredSession]) -> None:
+        self._read = read
+        self._readings: dict[Path, Reading] = {}  # the latest used last
+
+    def reading_of(self, path: Path) -> Reading:
+        status = path.stat()  # first, so that a write during the reading shows as a change
+        reading = self._readings.pop(path, None)
+        if reading is None or not reading.holds(status):
+            reading = Reading(status, self._read(path))
+        self._readings[path] = reading
+        if len(self._readings) > KEPT_SESSIONS:
+            self.forget(next(iter(self._readings)))
+        return reading
+
+    def forget(self, path: Path) -> None:
+        self._readings.pop(path, None)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_ctime_ns
