@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -10,9 +11,9 @@ QUIET_MS = 20  # an editor's save can be several steps, and the state between th
 _NEVER_WATCHED = frozenset({"__pycache__", "node_modules", "site-packages", ".venv", ".git", "worktrees"})
 
 
-def walk(path: Path, *, folders: bool = False) -> Iterator[str]:
+def walk(path: Path | str, *, folders: bool = False) -> Iterator[str]:
     """The files, or else the folders, at and below a path. As text, since a `Path` costs more than reading the file."""
-    if not folders and path.is_file():
+    if not folders and os.path.isfile(path):
         yield str(path)
     seen: set[tuple[int, int]] = set()
     for root, below, files in os.walk(path, followlinks=True):
@@ -40,17 +41,21 @@ class Watcher:
         self._on_change = on_change
         self._prefixes: tuple[str, ...] = ()
         self._above: set[str] = set()
-        self._folders: set[Path] = set()
+        self._folders: set[str] = set()
         self._restart = asyncio.Event()
 
     def cover(self, paths: Collection[Path]) -> None:
         """From now on watch these, and what is below them. They need not exist yet."""
-        linked = [Path(file) for path in paths for file in walk(path) if os.path.islink(file)]
-        targets = {*paths, *(Path(os.path.realpath(path)) for path in (*paths, *linked))}
-        folders = {next(filter(Path.is_dir, path.parents)) for path in targets if path.parents}
-        folders.update(Path(os.path.realpath(folder)) for path in targets for folder in walk(path, folders=True))
-        self._prefixes = tuple(f"{path}/".casefold() for path in (*targets, *(folders - _parents(targets))))
-        self._above = {str(folder).casefold() for folder in _parents(targets)}
+        real: dict[str, str] = {}
+        linked = [file for path in paths for file in walk(path) if os.path.islink(file)]
+        targets = {*map(str, paths), *(_real_path(str(path), real) for path in (*paths, *linked))}
+        folders = {found for path in targets if (found := next(filter(os.path.isdir, _parents(path)), None))}
+        folders.update(_real_path(folder, real) for path in targets for folder in walk(path, folders=True))
+        above: set[str] = set()
+        for path in targets:
+            above.update(itertools.takewhile(lambda parent: parent not in above, _parents(path)))
+        self._prefixes = tuple(f"{path}/".casefold() for path in (*targets, *(folders - above)))
+        self._above = set(map(str.casefold, above))
         if folders != self._folders:
             self._folders = folders
             self._restart.set()
@@ -63,7 +68,7 @@ class Watcher:
             self._restart = asyncio.Event()
             asyncio.get_running_loop().call_soon(self._on_change)  # for whatever changed while nothing watched
             changes = watchfiles.awatch(
-                *filter(Path.is_dir, self._folders),
+                *filter(os.path.isdir, self._folders),
                 watch_filter=lambda change, path: self._covers(path.casefold()) and relevant(change, path),
                 debounce=500,
                 step=QUIET_MS,
@@ -76,7 +81,7 @@ class Watcher:
                 async for batch in changes:
                     self._on_change()
                     # A watch ends with its folder, even if another is made at once under the same name and inode.
-                    if any(change.name != "modified" and Path(path) in self._folders for change, path in batch):
+                    if any(change.name != "modified" and path in self._folders for change, path in batch):
                         self._restart.set()
             await asyncio.sleep(0)
 
@@ -88,5 +93,17 @@ class Watcher:
         return f"{path}/".startswith(self._prefixes) or path in self._above
 
 
-def _parents(paths: Collection[Path]) -> set[Path]:
-    return {parent for path in paths for parent in path.parents}
+def _parents(path: str) -> Iterator[str]:
+    while path != (path := os.path.dirname(path)):
+        yield path
+
+
+def _real_path(path: str, known: dict[str, str]) -> str:
+    """Each folder is looked at once. Instruction files are watched at every level, so most paths share theirs."""
+    for each in reversed(
+        [*itertools.takewhile(lambda each: each not in known, itertools.chain([path], _parents(path)))]
+    ):
+        parent, name = os.path.split(each)
+        plain = parent in known and name != ".." and not os.path.islink(each)
+        known[each] = os.path.join(known[parent], name) if plain else os.path.realpath(each)
+    return known[path]

@@ -72,8 +72,8 @@ def locate_project(start: Path, home: Path | None) -> tuple[Path, Path | None, P
     repository = next((folder for folder in upwards if (folder / ".git").exists()), None)
     if repository:
         del upwards[upwards.index(repository) + 1 :]
-    candidates = (folder / ".hookhost" for folder in upwards)
-    marked = [each for each in candidates if each not in _own_folders(home) and each.is_dir() and any(each.iterdir())]
+    candidates, own = (folder / ".hookhost" for folder in upwards), _own_folders(home)
+    marked = [each for each in candidates if each not in own and each.is_dir() and any(each.iterdir())]
     return marked[0].parent if marked else repository or start, repository, marked[1] if marked[1:] else None
 
 
