@@ -78,7 +78,8 @@ class Instructions:
         if not (tool and tool.paths and self._project) or not (touched := touched_files(tool, event.input, ctx)):
             return None
         self._room, found = MAX_BYTES, list[Loaded]()
-        for folder in (self._project.root / each for file in touched for each in reversed(file.parents)):
+        unvisited = [file for file in touched if self._project.root / file.parent not in self._folders]
+        for folder in (self._project.root / each for file in unvisited for each in reversed(file.parents)):
             if folder not in self._folders and folder.name != ".claude":  # that one is behind the trust gate
                 self._folders.add(folder)
                 found += [
