@@ -15,7 +15,7 @@ LISTING_SECONDS = 5
 LIST_FILES = (
     "{ git -c core.fsmonitor=false ls-files -z --cached --others --exclude-standard || "
     "find . -maxdepth 8 \\( -name '.?*' -o -name node_modules -o -name __pycache__ \\) -prune -o -type f -print0; "
-    "} 2>/dev/null | head -c 3000000"
+    "} 2>/dev/null | head -c 30000000"
 )
 
 
@@ -36,7 +36,7 @@ class Completer:
     ) -> None:
         self._ctx, self._find_commands, self._changed = ctx, commands, changed
         self._commands: Mapping[str, Command] | None = None
-        self._files: list[str] = []
+        self._files = Names()
         self._listing: asyncio.Task[None] | None = None
 
     def forget(self) -> None:
@@ -52,11 +52,11 @@ class Completer:
                 Suggestion(
                     f"/{name} ", len(typed[0]), f"/{name} {commands[name].argument_hint}", summary(commands[name])
                 )
-                for name in best(typed[1], commands, scattered=False)
+                for name in Names(commands).best(typed[1], scattered=False)
             ]
         if typed := re.search(r"(?<!\S)@(\S{0,200})\Z", before_cursor[-202:]):
             self._listing = self._listing or asyncio.create_task(self._list_files())
-            return [Suggestion(_mention(path), len(typed[0]), path) for path in best(typed[1], self._files)]
+            return [Suggestion(_mention(path), len(typed[0]), path) for path in self._files.best(typed[1])]
         return []
 
     async def _list_files(self) -> None:
@@ -65,7 +65,7 @@ class Completer:
             async with asyncio.timeout(LISTING_SECONDS):
                 await ctx.service(Workspace).execute(LIST_FILES, ctx.cwd, ctx.env, output.extend)
         files = {path.removeprefix("./") for path in output.decode(errors="replace").split("\0")[:-1]}
-        self._files = [*files, *{f"{path.rpartition('/')[0]}/" for path in files if "/" in path}]
+        self._files = Names(files | {f"{path.rpartition('/')[0]}/" for path in files if "/" in path})
         self._changed()
 
 
@@ -73,20 +73,30 @@ def summary(command: Command) -> str:
     return command.description.partition("\n")[0].replace("`", "")
 
 
-def best(typed: str, names: Iterable[str], *, scattered: bool = True) -> list[str]:
-    """Those that start so come first, then those that hold it, then those that hold its letters in order."""
-    typed = typed.casefold()
-    in_order = re.compile("".join(f"[^{each}]*+{each}" for each in map(re.escape, typed)))
-    ranked = []
-    for name in names:
-        folded = name.casefold()
-        if typed in folded:
-            last = folded.rstrip("/").rpartition("/")[2]
-            starts = last.startswith(typed) or folded.startswith(typed)
-            ranked.append((0 if starts else 1 if typed in last else 2, folded.rstrip("/").count("/"), name))
-        elif scattered and in_order.match(folded):
-            ranked.append((3, len(name), name))
-    return [name for _, _, name in heapq.nsmallest(LIMIT, ranked)]
+class Names:
+    """Folded and put in order once, so that a key costs little even among 100,000 files."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        in_order = sorted(sorted(names), key=lambda name: name.count("/", 0, -1))
+        self._names = [(name.casefold(), name) for name in in_order]
+
+    def best(self, typed: str, *, scattered: bool = True) -> list[str]:
+        """Those that start so come first, then those that hold it, then those that hold its letters in order."""
+        typed = typed.casefold()
+        starting, in_last_part, elsewhere = list[str](), list[str](), list[str]()
+        for folded, name in self._names:
+            if typed in folded:
+                last = folded.rstrip("/").rpartition("/")[2]
+                starts = last.startswith(typed) or folded.startswith(typed)
+                (starting if starts else in_last_part if typed in last else elsewhere).append(name)
+                if len(starting) == LIMIT:
+                    break
+        found = [*starting, *in_last_part[:LIMIT], *elsewhere[:LIMIT]][:LIMIT]
+        if not scattered or len(found) == LIMIT:
+            return found
+        in_order = re.compile("".join(f"[^{each}]*+{each}" for each in map(re.escape, typed))).match
+        loose = ((len(name), name) for folded, name in self._names if in_order(folded) and typed not in folded)
+        return [*found, *(name for _, name in heapq.nsmallest(LIMIT - len(found), loose))]
 
 
 def _mention(path: str) -> str:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, merge_key_bindings
 from prompt_toolkit.layout import AnyContainer, ConditionalContainer
 from prompt_toolkit.renderer import print_formatted_text
@@ -25,6 +24,7 @@ from .dialogs import Dialogs
 from .editor import Editor
 from .extensions import Extensions
 from .footer import footer_rows
+from .keyboard import Keyboard
 from .keys import TWICE_SECONDS, TerminalKeys
 from .screen import Row, Screen, fitted, panel, parsed
 from .themes import find_theme
@@ -43,7 +43,7 @@ class Terminal:
         if ctx.env.get("TERM") == "dumb":
             raise ConfigError('This terminal cannot move its cursor (TERM=dumb). Use: hookhost run "a prompt"')
         self.ctx, self.launch = ctx, launch
-        self.screen = Screen(Tty(ctx.env), Vt100Input(sys.stdin))
+        self.screen = Screen(Tty(ctx.env), Keyboard(sys.stdin))
         self.extensions = Extensions(ctx, self.warn)
         self.editor = Editor(ctx, self.screen, self.commands)
         self.dialogs = Dialogs(self.screen, self.editor)

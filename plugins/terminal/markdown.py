@@ -55,7 +55,7 @@ class MarkdownStream:
 
     def __init__(self, painter: Painter) -> None:
         self._painter = painter
-        self._open = ""
+        self._open, self._longest = "", LONG_LINE
         self._paragraph: Paragraph | None = None
         self._fence: tuple[str, Highlighter] | None = None
         self._header: str | None = None  # a table's, if a divider follows
@@ -66,10 +66,10 @@ class MarkdownStream:
         *ends, rest = text.split("\n")
         rows = []
         for end in ends:
-            line, self._open = self._open + end, ""
+            line, self._open, self._longest = self._open + end, "", LONG_LINE
             rows += self._line(line.removesuffix("\r"))
         self._open += rest
-        if len(self._open) > LONG_LINE and not (self._fence or self._may_be_a_row(self._open)):
+        if len(self._open) > self._longest and not (self._fence or self._may_be_a_row(self._open)):
             rows += self._start_of_long_line()
         return rows
 
@@ -133,9 +133,10 @@ class MarkdownStream:
         while len(self._open) > LONG_LINE:
             cut = safe_cut(self._open[: 2 * LONG_LINE]) or 2 * LONG_LINE
             if cut > len(self._open):
-                break  # the open span may yet close
+                self._longest = cut  # the open span may yet close, and looking again for each delta is slow
+                break
             rows += self._spaced(self._paragraph.take(self._open[:cut]))
-            self._open = self._open[cut:]
+            self._open, self._longest = self._open[cut:], LONG_LINE
         return rows
 
     def _end_table(self) -> list[str]:

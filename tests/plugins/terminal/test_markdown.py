@@ -6,6 +6,7 @@ import pytest
 from rich.cells import cell_len
 from rich.text import Text
 
+from hookhost_plugins.terminal import markdown
 from hookhost_plugins.terminal.markdown import MarkdownStream, markdown_rows
 from hookhost_plugins.terminal.paint import Painter
 from hookhost_plugins.terminal.themes import BUNDLED
@@ -99,3 +100,11 @@ def test_no_jumble_of_markup_raises_or_lets_a_control_sequence_through():
         for piece in choose.choices(pieces, k=40):
             rows += stream.feed(piece) + stream.tail()[-1:]
         assert not any(control in row for row in rows + stream.finish() for control in ("\x1b[2J", "\r", "\n", "\t"))
+
+
+def test_a_line_with_nowhere_to_cut_is_not_searched_again_for_each_delta(monkeypatch):
+    searched, safe_cut = [], markdown.safe_cut
+    monkeypatch.setattr(markdown, "safe_cut", lambda source: searched.append(len(source)) or safe_cut(source))
+    stream = MarkdownStream(PAINTER)
+    rows = [row for _ in range(2000) for row in stream.feed("abcde")] + stream.finish()
+    assert "".join(shown(rows)) == "abcde" * 2000 and sum(searched) < 20_000
