@@ -1,6 +1,7 @@
 """What the plugins that nobody switched on add to `hookhost run`, in CPU time. Run it with hookhost's Python."""
 
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from mock_model import MockModel, make_files
 
 from hookhost.registry.generation import installed
 
-RUNS, TURNS = 41, 50
+RUNS, TURNS = 101, 50
 AT_WORK = {"coding", "compaction", "context", "guardrails", "limits", "permissions", "prompt", "providers"}
 IDLE = sorted({point.name for point in installed()} - AT_WORK)
 CASES = {"`claude` and `mcp`": ["claude", "mcp"], f"all {len(IDLE)} idle plugins": IDLE}
@@ -46,7 +47,11 @@ def measure(root, disabled):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         make_files(Path(folder, "project"), TURNS)
-        rounds = [[measure(Path(folder), disabled) for disabled in ([], *CASES.values())] for _ in range(RUNS)]
+        cases, chance = list(enumerate(([], *CASES.values()))), random.Random(0)
+        rounds = [
+            {index: measure(Path(folder), disabled) for index, disabled in chance.sample(cases, len(cases))}
+            for _ in range(RUNS)
+        ]
     print("| CPU ms | to the first request | for a turn |\n|---|---|---|")
     print("| the whole command | {:.0f} | {:.2f} |".format(*(median(each[0][at] for each in rounds) for at in (0, 1))))
     for index, name in enumerate(CASES, start=1):

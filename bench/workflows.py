@@ -43,9 +43,9 @@ async def milliseconds(function, steps, sync):
 
 
 async def main():
-    print("| ms for each step | of 10 | of 500 | of 500, with `workflows.sync` |\n|---|---|---|---|")
+    print("| ms for each step | of 10 | of 500 | of 500, with `workflows.sync` off |\n|---|---|---|---|")
     for name, function in {"async function": awaited, "sync function": threaded}.items():
-        times = [await milliseconds(function, *case) for case in ((10, False), (500, False), (500, True))]
+        times = [await milliseconds(function, *case) for case in ((10, True), (500, True), (500, False))]
         print(f"| {name} | {' | '.join(f'{each:.2f}' for each in times)} |", flush=True)
 
 

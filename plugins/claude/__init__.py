@@ -22,7 +22,6 @@ from hookhost import (
     Joined,
     Late,
     McpSource,
-    Option,
     Placed,
     Registry,
     RuleSource,
@@ -82,18 +81,10 @@ def register(registry: Registry) -> None:
     registry.provide(RuleSource, lambda ctx: _extra_rules(ctx.as_plugin(registry.plugin)), name=registry.plugin)
     registry.provide(HookChecker, _late("declared.problems_in"))
     registry.check(_late("report.findings"))
-    registry.cli_command("claude fetch", fetch)
+    registry.cli_command("claude fetch", _late("fetching.fetch"))
     registry.task(watch_settings)
     for event, name, options in HANDLERS:
         event.on(_late_handler(name), when=_in_use, deadline=math.inf, **options)
-
-
-def fetch(
-    ctx: Context, update: Annotated[bool, Option("--update", help="Fetch again those that are here.")] = False
-) -> str:
-    """Fetch the Claude plugin folders that the setting claude.plugins names by git URL."""
-    report: str = _late("fetching.fetch_all")(ctx, update=update)
-    return report
 
 
 async def watch_settings(ctx: Context) -> None:

@@ -8,8 +8,9 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from hookhost import ConfigError, Context, HookhostError, Placed, one_line, place
+from hookhost import ConfigError, Context, HookhostError, Option, Placed, one_line, place
 
 IN_PROJECT = (".claude/plugins", ".hookhost/plugins")
 GIT_SECONDS = 300
@@ -56,7 +57,10 @@ class Source:
         return _without_login(self.url) if self.url else place(self.folder)
 
 
-def fetch_all(ctx: Context, *, update: bool) -> str:
+def fetch(
+    ctx: Context, update: Annotated[bool, Option("--update", help="Fetch again those that are here.")] = False
+) -> str:
+    """Fetch the Claude plugin folders that the setting claude.plugins names by git URL."""
     sources = {(found := Source.of(spec, ctx)).folder: found for spec in ctx.settings.plugins}
     lines = []
     for source in (each for each in sources.values() if each.url):

@@ -20,7 +20,7 @@ HOOKHOST_API = 1
 
 class Settings(Data):
     folder: str | None = None
-    sync: bool = False
+    sync: bool = True
     temporal: str | None = None
     namespace: str = "default"
     task_queue: str = "hookhost"

@@ -103,7 +103,7 @@ async def test_the_journal_is_on_disk_when_a_run_stops_and_with_sync_after_each_
 
     monkeypatch.setattr(os, "fsync", fsync)
     flow = Workflow("synced").then(look).then(step(look, name="second")).then(ask)
-    async with Host(home=home, plugins=["workflows"], settings={"workflows.sync": sync}) as host:
+    async with Host(home=home, plugins=["workflows"], settings={} if sync else {"workflows.sync": False}) as host:
         await flow.run(host)
     look()
     assert unsynced == [False, not sync, False]
