@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..contracts.entries import ContextEntry, Entry, MessageEntry, RunEntry
 from ..contracts.messages import AssistantMessage, ToolMessage
-from .lazy import BULKY, Entries, Stub, whole
+from .lazy import BULKY, Entries, Node, Stub, whole
 from .projection import Projection
 
 
@@ -47,7 +47,12 @@ def _up_to_context(path: Entries) -> Projection | None:
         (_model_of(each) for each in reversed(path) if each.type == "message" and _model_of(each)), None
     )
     projection.chosen_model = next(filter(None, map(_model_of, reversed(path))), None)
-    for node in path.nodes:
-        if file := getattr(node.message if isinstance(node, MessageEntry) else node, "full_output", None):
-            projection.output_folders.add(file.rpartition("/")[0])
+    files = (_full_output(node) for node in path.nodes if node.type == "message")
+    projection.output_folders.update(file.rpartition("/")[0] for file in files if file)
     return projection
+
+
+def _full_output(node: Node) -> str | None:
+    if isinstance(node, Stub):
+        return node.full_output
+    return node.message.full_output if node.type == "message" and node.message.role == "tool" else None
