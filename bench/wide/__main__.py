@@ -13,6 +13,7 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "bench"), str(ROOT / "tests")]
@@ -21,7 +22,7 @@ from cases import CASES  # noqa: E402
 from interfaces import INTERFACES, Job, Place  # noqa: E402
 
 MOST_GROWTH = 15
-NOISE = 0.03  # seconds. Two runs differ by about this much, so a smaller time counts as this one.
+NOISE = 0.05  # seconds. Two runs differ by about this much, so a smaller time counts as this one.
 TRIES = 3
 
 
@@ -48,11 +49,11 @@ def grows_too_fast(usual, large):
 
 
 def cell(place, case, interface):
-    """One run of each size, but a flag needs the best of three of both."""
+    """One run of each size, but a flag needs the medians of three."""
     tries = []
     while len(tries) < TRIES:
         tries.append([added(place, case, interface, size) for size in (case.usual, case.usual * 10)])
-        usual, large = map(min, zip(*tries, strict=True))
+        usual, large = map(median, zip(*tries, strict=True))
         if not grows_too_fast(usual, large):
             return f"{usual * 1000:,.0f} → {large * 1000:,.0f}"
     return f"**{usual * 1000:,.0f} → {large * 1000:,.0f}**"

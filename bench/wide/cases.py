@@ -111,7 +111,7 @@ def long_command(place, size):
     return Job(one_call("bash", command=script), settings=rules)
 
 
-@case("characters of a prompt", 100_000)
+@case("characters of a prompt", 200_000)
 def prompt(place, size):
     return Job(prompts=[f"Review this.\n{code(size)}"])
 
