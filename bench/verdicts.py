@@ -21,6 +21,7 @@ CALLS = {
     "a command that no rule matches": ("bash", {"command": "cargo build --release"}),
     "a read-only command": ("bash", {"command": "grep -n total src/area1/main.py"}),
     "three commands and a redirection": ("bash", {"command": "npm task1 -q && make task4 | tail -5 > src/area1/log"}),
+    "a command with quotes": ("bash", {"command": 'git task0 -m "Fix the total"'}),
     "a read": ("read", {"file_path": "src/area1/main.py"}),
     "an allowed edit": ("write", {"file_path": "src/area1/main.py", "content": ""}),
 }

@@ -14,7 +14,7 @@ from ..events import PermissionDenied, PostToolBatch, PostToolUse, PostToolUseFa
 from ..events.tools import ResultEvent
 from ..registry.registrations import Registration
 from ..session.tree import new_id
-from .calls.judge import judge, settle, unasked
+from .calls.judge import Judgement, judge, settle, unasked, undeferred
 from .calls.output import as_result, failure, fitted
 from .result import Ending, Halt
 from .state import RunState
@@ -83,16 +83,28 @@ async def _perform(
     withdrawn = caller is None and call.name in run.projection.declared and call.name not in run.visible_tools
     if withdrawn and not (judgement.verdict and judgement.verdict.decision == "deny"):
         return await _review(run, call, failure(f"The tool {call.name} is no longer available."))
-    gates = len(judgement.verdicts)
-    judgement = await settle(run, call, judgement) if ask else unasked(judgement)
+    judgement = await _settled(run, call, tool, judgement, caller, ask=ask)
+    if (verdict := judgement.verdict) is None or verdict.decision == "allow":
+        return await _run_tool(run, call.model_copy(update={"input": judgement.input}), tool)
 
-    verdict = judgement.verdict
-    if run.parent and verdict and verdict.decision == "defer":  # its parent's call has started, and cannot wait
-        verdict = verdict.model_copy(
-            update={"decision": "deny", "reason": f"{verdict.reason} A subagent cannot wait for approval."}
-        )
-    decision = verdict.decision if verdict else "allow"
-    logged = judgement.rewritten_by or caller or decision == "defer"
+    about: dict[str, Any] = {"call_id": call.id, "tool": call.name, "input": judgement.input}
+    held = HeldCall(**about, plugin=verdict.plugin, reason=verdict.reason, flags=verdict.flags)
+    if verdict.decision == "defer":
+        return held
+    for each in run.lineage():
+        each.denied.append(held)
+    await run.emit(PermissionDenied(**about, verdict=verdict))
+    return failure(f"Denied by {verdict.plugin}: {verdict.reason}")
+
+
+async def _settled(
+    run: RunState, call: ToolCall, tool: Registration, judged: Judgement, caller: str | None, *, ask: bool
+) -> Judgement:
+    """The last word on a call, which is in the log before anything acts on it."""
+    judgement = await settle(run, call, judged) if ask else unasked(judged)
+    if run.parent:
+        judgement = undeferred(judgement)
+    decision = judgement.verdict.decision if judgement.verdict else "allow"
     await run.append(
         CallEntry,
         call_id=call.id,
@@ -100,22 +112,12 @@ async def _perform(
         state={"allow": "started", "defer": "waiting", "deny": "denied"}[decision],
         effect=tool.value.effect,
         verdicts=judgement.verdicts,
-        answers=len(judgement.verdicts) - gates,
-        input=judgement.input if logged else None,
+        answers=len(judgement.verdicts) - len(judged.verdicts),
+        input=judgement.input if judgement.rewritten_by or caller or decision == "defer" else None,
         rewritten_by=judgement.rewritten_by,
         caller=caller,
     )
-    if verdict is None or decision == "allow":
-        return await _run_tool(run, call.model_copy(update={"input": judgement.input}), tool)
-
-    about: dict[str, Any] = {"call_id": call.id, "tool": call.name, "input": judgement.input}
-    held = HeldCall(**about, plugin=verdict.plugin, reason=verdict.reason, flags=verdict.flags)
-    if decision == "defer":
-        return held
-    for each in run.lineage():
-        each.denied.append(held)
-    await run.emit(PermissionDenied(**about, verdict=verdict))
-    return failure(f"Denied by {verdict.plugin}: {verdict.reason}")
+    return judgement
 
 
 async def _run_tool(run: RunState, call: ToolCall, tool: Registration) -> ToolResult:

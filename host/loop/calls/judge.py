@@ -74,6 +74,14 @@ def unasked(judgement: Judgement) -> Judgement:
     return replace(judgement, verdict=judgement.verdict.model_copy(update={"decision": "deny"}))
 
 
+def undeferred(judgement: Judgement) -> Judgement:
+    """A subagent's parent has started its call, and cannot stop to wait."""
+    if (verdict := judgement.verdict) is None or verdict.decision != "defer":
+        return judgement
+    refusal = {"decision": "deny", "reason": f"{verdict.reason} A subagent cannot wait for approval."}
+    return replace(judgement, verdict=verdict.model_copy(update=refusal))
+
+
 def _validated(tool: Tool, input: dict[str, Any], subject: str) -> dict[str, Any]:
     try:
         return tool.validated(input)
