@@ -95,7 +95,7 @@ def test_typing_steers_and_follows_up_and_escape_gives_queued_messages_back(star
 def test_approval_shows_everything_and_keys_typed_earlier_do_not_answer_it(start, server, project):
     command = "\n".join(f"touch file{number}" for number in range(100))
     write_files(project, {"notes.txt": "same\nbefore\n"})
-    typing = threading.Event()
+    typing, seen = threading.Event(), threading.Event()
     server.reply(
         lambda _: typing.wait(60) and Call("bash", {"command": command}),
         Call("write", {"file_path": "notes.txt", "content": "same\nafter\n"}),
@@ -104,11 +104,15 @@ def test_approval_shows_everything_and_keys_typed_earlier_do_not_answer_it(start
     terminal = start("Go on.")
 
     def drum_on_enter():
-        terminal.type("\r")
-        typing.set()
-        return "Allow this bash call?" in terminal.text
+        while not seen.wait(0.02):
+            terminal.type("\r")
+            typing.set()
 
-    terminal.until(drum_on_enter)
+    # In a thread, since reading the screen can take longer than the pause that gives a dialog the keys.
+    (drummer := threading.Thread(target=drum_on_enter, daemon=True)).start()
+    terminal.see("Allow this bash call?")
+    seen.set()
+    drummer.join()
     terminal.see(ASKING)
     assert all(f"  │ {line}" in terminal.rows for line in command.split("\n"))
     terminal.send("Write the notes instead.")
