@@ -9,6 +9,7 @@ It exits with status 1 if a cell grows more than 15 times. Linux only, with git,
 
 import argparse
 import functools
+import itertools
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -64,11 +65,13 @@ def own_place(scratch):
     return Place(Path(tempfile.mkdtemp(dir=scratch)).resolve())
 
 
-def row(scratch, columns, number):
-    """In a worker, whose children's CPU time is then this case's alone."""
-    case = CASES[number]
-    cells = [cell(own_place(scratch), case, each) if each in case.interfaces else "" for each in columns]
-    return f"| {case.usual:,} {case.name} | {' | '.join(cells)} |"
+def rows(scratch, columns, numbers):
+    """In a worker, whose children's CPU time is then one case's alone."""
+    lines = []
+    for case in (CASES[number] for number in numbers):
+        cells = [cell(own_place(scratch), case, each) if each in case.interfaces else "" for each in columns]
+        lines.append(f"| {case.usual:,} {case.name} | {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def main():
@@ -83,11 +86,13 @@ def main():
         parser.error("no case matches. These are the cases:\n" + "\n".join(each.name for each in CASES))
     flagged = 0
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as workers:
-        rows = workers.map(functools.partial(row, scratch, columns), chosen)
+        # Cases that share their input go to one worker, and the largest groups start first.
+        groups = [tuple(each) for _, each in itertools.groupby(chosen, lambda at: CASES[at].name.partition(":")[0])]
+        jobs = {each: workers.submit(rows, scratch, columns, each) for each in sorted(groups, key=len, reverse=True)}
         print(f"| CPU ms at this size → at ten times it | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-        for line in rows:
-            flagged += line.count("| **")
-            print(line, flush=True)
+        for group in groups:
+            print(lines := jobs[group].result(), flush=True)
+            flagged += lines.count("| **")
     if flagged:
         print(f"\nCells in bold grow more than {MOST_GROWTH} times: {flagged}.")
     return bool(flagged)

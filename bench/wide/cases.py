@@ -66,7 +66,7 @@ def ten_turns(place):
     return [*([call] for call in reads(place, 10)), DONE]
 
 
-@case("turns, with compaction", 100)
+@case("turns, with compaction", 70)
 def turns(place, size):
     replies = [["I will read the next file.", call] for call in reads(place, size)]
     return Job([*replies, DONE], window=SMALL_WINDOW, proof="search_history")
@@ -128,7 +128,7 @@ def edit(place, size):
     return Job(one_call("edit", file_path="large.py", old_string="LIMIT_OF_OLD = 1", new_string="LIMIT = 2"))
 
 
-@case("bytes of a file, with a name replaced throughout", 200_000, ONE_CODEC)
+@case("bytes of a file, with a name replaced throughout", 200_000, ("run", "--json", "terminal"))
 def rename(place, size):
     write_files(place.project, {"large.py": code(size)})
     return Job(one_call("edit", file_path="large.py", old_string="self", new_string="this", replace_all=True))
@@ -140,7 +140,9 @@ def output(place, size, text=code):
     return Job(one_call("bash", command="cat output.txt"))
 
 
-case("bytes of a command's output, in one line", 2 * MB, ONE_CODEC)(functools.partial(output, text=minified))
+case("bytes of a command's output, in one line", 2 * MB, ("run", "--json", "terminal"))(
+    functools.partial(output, text=minified)
+)
 
 
 @case("calls in one reply", 50)

@@ -45,15 +45,19 @@ def modules(project, count):
 
 @functools.cache
 def repository(scratch, count):
-    """Tracked files of 200 bytes, 20 to a folder. It is made once, so no case may change what is tracked."""
+    """Tracked files of 200 bytes, 20 to a folder. It is made once, so no case may change it.
+
+    They are hard links to 1,000 files, which are much quicker to make and to remove.
+    """
     names = [path.stem for path in sorted(STANDARD_LIBRARY.glob("[a-z]*.py"))]
     root = scratch / f"repository_{count}"
+    write_files(scratch, {f"contents_{count}/{number}": code(200, number * 200) for number in range(1000)})
     for first in range(0, count, 20):
         (folder := root / f"packages/part_{first // 2000}/{names[first // 20 % len(names)]}_{first}").mkdir(
             parents=True
         )
         for number in range(first, first + 20):
-            (folder / f"{names[number % len(names)]}.py").write_text(code(200, number % 1000 * 200))
+            (folder / f"{names[number % len(names)]}.py").hardlink_to(scratch / f"contents_{count}/{number % 1000}")
     (root / ".gitignore").write_text("*.log\nbuild/\n")
     for arguments in (["init", "-q"], ["add", "-A"]):
         subprocess.run(["git", *arguments], cwd=root, check=True)
