@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from ..contracts.agent import Agent
 from ..contracts.data import clean_json
-from ..contracts.entries import CustomEntry, Entry, LabelEntry, Status
+from ..contracts.entries import CustomEntry, Entry, LabelEntry, PromptEntry, Status
 from ..contracts.messages import Message, ToolResult
 from ..contracts.model import Model
 from ..contracts.tools import Tool
@@ -136,6 +136,11 @@ class Context(HostContext):
     def entries(self) -> Sequence[Entry]:
         """The entries on the session's current branch. Old ones are read on demand, so search from the end."""
         return self._run.session.path[:]
+
+    @property
+    def prompt_entry(self) -> PromptEntry | None:
+        """The sections and tools in force, without a search through `entries`. None until the prompt is built."""
+        return self._run.projection.prompt
 
     @property
     def tree(self) -> SessionTree:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..contracts.entries import Entry, StoredSession
-from .lazy import Entries
+from .lazy import Entries, Stub
 
 KEPT_SESSIONS = 8
+REREAD_GROWTH = 1.25  # a share, so that all the readings of a growing file add up to a few times its size
 
 
 class Reading:
@@ -16,6 +17,8 @@ class Reading:
     def __init__(self, status: os.stat_result, stored: StoredSession) -> None:
         self._status: os.stat_result | None = status
         self._header, self._damage, self._entries = stored.header, stored.damage, Entries.copy_of(stored.entries)
+        compacted = any(isinstance(node, Stub) for node in self._entries.nodes)
+        self._worth_rereading = status.st_size * REREAD_GROWTH if compacted else 0
 
     def holds(self, now: os.stat_result) -> bool:
         then = self._status
@@ -25,8 +28,8 @@ class Reading:
         return StoredSession(self._header, self._entries[:], list(self._damage))
 
     def follow(self, entry: Entry, before: os.stat_result, after: os.stat_result) -> None:
-        """After a change of context the file is read anew, which lets go of the messages before it."""
-        if self.holds(before) and entry.type != "context":
+        """Reading anew after a change of context lets go of the messages before it."""
+        if self.holds(before) and not (entry.type == "context" and after.st_size > self._worth_rereading):
             self._entries.append(entry)
             self._status = after
         else:

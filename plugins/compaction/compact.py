@@ -11,7 +11,6 @@ from hookhost import (
     Message,
     MessageEntry,
     OldMessages,
-    PromptEntry,
     RunFailedError,
     ToolMessage,
     UserMessage,
@@ -92,7 +91,8 @@ def what_fills(ctx: Context, window: int) -> str:
 
 
 def _fixed_parts(ctx: Context) -> dict[str, int]:
-    prompt = next(entry for entry in reversed(ctx.entries) if isinstance(entry, PromptEntry))
+    if (prompt := ctx.prompt_entry) is None:
+        return {}
     sections = {f"the section {each.name}": estimate_tokens(each.text) for each in prompt.sections}
     return sections | {"the tools' definitions": sum(estimate_tokens(each.model_dump_json()) for each in prompt.tools)}
 

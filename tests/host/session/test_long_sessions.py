@@ -125,3 +125,14 @@ async def test_a_listing_parses_one_entry_of_each_session(tmp_path, parsed_lines
         await host.run(Agent(model=FakeModel(["Yes."]), tools=[text]), "The prompt.")
         assert [each.first_prompt for each in await host.store.summaries()] == ["The prompt."]
     assert len(parsed_lines) == 1
+
+
+async def test_compacting_again_and_again_parses_each_line_only_a_few_times(tmp_path, parsed_lines):
+    agent, id = Agent(model=FakeModel(["word " * 200] * 120)), None
+    settings = {"compaction.strategies": ["window"], "compaction.keep_turns": 1}
+    async with Host(store=tmp_path, plugins=["compaction"], settings=settings) as host:
+        for prompt in ["One.", "Two.", "Three.", "/compact"] * 40:
+            id = (await host.run(agent, prompt, session=id, commands=True)).session_id
+        lines = host.store.path_of(id).read_bytes().splitlines()
+    assert sum(b'"type":"context"' in line for line in lines) == 40
+    assert len(parsed_lines) < 3 * len(lines)
