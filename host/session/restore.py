@@ -10,8 +10,7 @@ from .projection import Projection
 
 def project(path: Entries) -> Projection:
     last = next((at for at in reversed(range(len(path))) if path.nodes[at].type == "context"), 0)
-    unread = any(isinstance(node, Stub) for node in path.nodes[:last])
-    if unread and (projection := _up_to_context(path[: last + 1])):
+    if last and (projection := _up_to_context(path[: last + 1])):
         return _apply(path[last + 1 :], projection)
     return _apply(path, Projection())
 

@@ -8,7 +8,7 @@ import pytest
 
 from hookhost import Agent, Host, JsonlStore, ToolCall, UserMessage, tool
 from hookhost.events import EndRun, Notification, Rewrite, RunStart, TransformContext
-from hookhost.session import records
+from hookhost.session import records, restore
 from hookhost.testing import FakeModel
 from support import of_type
 
@@ -55,7 +55,7 @@ async def write_session(store, chance, call_id):
 
 @pytest.mark.parametrize("ids", ["unique", "repeated", "empty"])
 @pytest.mark.parametrize("seed", range(2))
-async def test_every_entry_of_a_compacted_session_leads_to_the_same_request(tmp_path, seed, ids):
+async def test_every_entry_of_a_compacted_session_leads_to_the_same_request(tmp_path, monkeypatch, seed, ids):
     chance, seen = random.Random(seed), []
     call_id = {"unique": lambda: f"{chance.random()}", "repeated": lambda: f"c{chance.randrange(20)}", "empty": str}
     id = await write_session(tmp_path / "store", chance, call_id[ids])
@@ -66,6 +66,8 @@ async def test_every_entry_of_a_compacted_session_leads_to_the_same_request(tmp_
         return EndRun("Seen.", "done")
 
     for store in (JsonlStore(tmp_path / "store"), EagerStore(shutil.copytree(tmp_path / "store", tmp_path / "copy"))):
+        if isinstance(store, EagerStore):  # which is the reference, so it takes no short cut
+            monkeypatch.setattr(restore, "_up_to_context", lambda path: None)
         async with Host(store=store, plugins=[look]) as host:
             entries = (await store.read(id)).entries
             for entry in (each for each in entries if each.type in ("context", "run")):
