@@ -138,6 +138,8 @@ class Settings:
     def table(self, name: str, model: type[M]) -> M:
         """One plugin's table, merged and validated."""
         table = canonical(name)
+        if any(layer.tables.get(table) for layer in self.layers):
+            model.model_rebuild()  # a field that names a later class has no marks until then
         merged: dict[str, Any] = {}
         for layer in self.layers:
             for key, value in layer.tables.get(table, {}).items():
@@ -157,7 +159,7 @@ class Settings:
         if not merged and _needs_no_check(model):
             return model.model_construct()
         try:
-            return model.model_validate(merged)
+            return model.model_validate(merged, by_name=True)
         except ValidationError as error:
             problem = error.errors()[0]
             path = (table, *map(str, problem["loc"]))
@@ -189,6 +191,7 @@ def _needs_no_check(model: type[BaseModel]) -> bool:
     """Whether its defaults are all there is to an empty table. Building a validator would cost every start."""
     return not (
         model.__pydantic_decorators__.model_validators
+        or model.__pydantic_custom_init__
         or model.model_config.get("validate_default")
         or any(field.is_required() or field.validate_default for field in model.model_fields.values())
     )

@@ -1,5 +1,5 @@
 import pytest
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from hookhost import ConfigError, Data, Host, hookimpl
 from support import write_files
@@ -112,3 +112,33 @@ async def test_a_table_that_is_left_out_is_still_checked(model):
     with pytest.raises(ConfigError, match="token"):
         async with Host(plugins=[register]):
             pass
+
+
+class Aliased(BaseModel):
+    size: int = Field(1, alias="maxSize")
+
+
+class OwnInit(BaseModel):
+    size: int = 1
+
+    def __init__(self, **given):
+        super().__init__(**{"size": 5, **given})
+
+
+@pytest.mark.parametrize(("model", "table"), [(Aliased, {"size": 5}), (OwnInit, {})])
+async def test_an_alias_or_an_init_loses_no_value(model, table):
+    seen = []
+
+    @hookimpl
+    def register(registry):
+        seen.append(registry.settings(model).size)
+
+    async with Host(plugins=[register], settings={"register": table}):
+        assert seen == [5]
+
+
+def test_a_list_is_joined_though_its_items_type_is_defined_later(cli, home, project):
+    extension = "from __future__ import annotations" + EXTENSION.replace("list[str]", "list[Name]") + "Name = str\n"
+    write_files(home, {"extensions/team.py": extension, "config.toml": "[team]\nnever=['u']"})
+    write_files(project, {".hookhost/config.toml": "[team]\nnever=['p']"})
+    assert "never=['u', 'p', 'f']" in cli("plugins", "--set", 'team.never=["f"]').stderr
