@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 MAX_JSON_DEPTH = 64
 MAX_YIELDED = 1_000_000
+MAX_NUMBER_BITS = 14_000  # pydantic writes any number, but reads none of over 4,300 digits
 
 
 class Data(BaseModel):
@@ -32,7 +33,11 @@ def clean_json(value: Any, depth: int = 0) -> Any:
             return value if value.isascii() else clean_text(value)
         case dict():
             return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
-        case None | int():
+        case None:
+            return value
+        case int():
+            if value.bit_length() > MAX_NUMBER_BITS:
+                raise ValueError(f"a number has over {MAX_NUMBER_BITS:,} bits")
             return value
         case float():
             return value if math.isfinite(value) else None
