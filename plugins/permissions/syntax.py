@@ -16,23 +16,23 @@ def syntax_tree(source: bytes) -> Node:
         raise Uncheckable(f"over {MAX_PIPES:,} of the character |")
     if len(source) > ALWAYS_QUICK:
         _parse_against_the_clock(source)
-    root = _parser().parse(source).root_node
+    # A parser refuses a second thread, and one that was stopped would go on from there, so each parse has its own.
+    root = Parser(_bash()).parse(source).root_node
     if root.descendant_count > MAX_DEPTH:
         _check_size(root)
     return root
 
 
 @functools.cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_bash.language()))
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
 
 
 def _parse_against_the_clock(source: bytes) -> None:
     """Only a parse that reads from a function can be stopped, and its tree is slow to read, so this is a trial."""
     give_up, view = time.thread_time() + MAX_PARSER_SECONDS, memoryview(source)
-    parser = Parser(_parser().language)  # one that was stopped would go on from there
     try:
-        parser.parse(lambda at, _: view[at:], progress_callback=lambda *_: time.thread_time() > give_up)
+        Parser(_bash()).parse(lambda at, _: view[at:], progress_callback=lambda *_: time.thread_time() > give_up)
     except ValueError:
         raise Uncheckable("syntax that takes too long to parse") from None
 
