@@ -12,6 +12,8 @@ from hookhost import Context, ToolError
 
 # The child may have written in the tree, and these commands run outside any sandbox.
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false")
+# With this setting on, git takes a checked-out file to be unchanged, and the child's edits would go with the tree.
+SEE_CHANGES = ("-c", "core.ignoreStat=false")
 PREFIX = "hookhost-worktree-"
 AUTHOR = ("-c", "user.name=hookhost", "-c", "user.email=hookhost@localhost")
 
@@ -98,10 +100,10 @@ async def _git(cwd: Path, *arguments: str) -> str:
     env = {
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     }
-    pipe = asyncio.subprocess.PIPE
+    line, pipe = ("git", *NO_HOOKS, *SEE_CHANGES, *arguments), asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
-            "git", *NO_HOOKS, *arguments, cwd=cwd, env=env, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            *line, cwd=cwd, env=env, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
         )
     except OSError as error:
         raise ToolError(f"git cannot start: {error.strerror}.") from None

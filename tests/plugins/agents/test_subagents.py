@@ -307,6 +307,14 @@ async def test_a_worktree_runs_no_git_hook(repository, project):
     assert "on the git branch" in result.text and not (project / "ran").exists()
 
 
+async def test_a_worktrees_changes_are_kept_though_git_is_set_not_to_look_for_them(repository):
+    git("config", "core.ignoreStat", "true")
+    helper = child(write(), "Wrote.", write("b"), "Again.", tools=["write"], worktree=True)
+    first, _ = results_of(await lead(helper, task(), control("message", message="More."), mode="acceptEdits"))
+    branch = re.search(r"branch (\S+)\.", first.text)[1]
+    assert (git("show", f"{branch}:a"), git("show", f"{branch}:b"), worktrees()) == ("new", "new", [])
+
+
 async def test_a_submodule_that_the_child_left_alone_keeps_no_worktree(repository):
     git("update-index", "--add", "--cacheinfo", f"160000,{git('rev-parse', 'HEAD')},lib"), git("commit", "-m", "Lib")
     helper = child(write(), "Wrote.", tools=["write"], worktree=True)
