@@ -49,6 +49,7 @@ class Instructions:
         self._top = (ctx.project.repository or ctx.project.root) if ctx.project else None
         self._seen: set[str] = set()
         self._folders: set[Path] = set()
+        self._visited: set[tuple[str, ...]] = set()  # the folders of touched files, which is quicker to ask
         self._waiting: list[tuple[list[str], Loaded]] = []
         self._room = MAX_BYTES
         self.problems: list[str] = []
@@ -78,7 +79,10 @@ class Instructions:
         if not (tool and tool.paths and self._project) or not (touched := touched_files(tool, event.input, ctx)):
             return None
         self._room, found = MAX_BYTES, list[Loaded]()
-        unvisited = [file for file in touched if self._project.root / file.parent not in self._folders]
+        unvisited = [file for file in touched if file.parts[:-1] not in self._visited]
+        if not (unvisited or self._waiting):
+            return None
+        self._visited.update(file.parts[:-1] for file in unvisited)
         for folder in (self._project.root / each for file in unvisited for each in reversed(file.parents)):
             if folder not in self._folders and folder.name != ".claude":  # that one is behind the trust gate
                 self._folders.add(folder)
