@@ -12,6 +12,7 @@ from .git import CheckpointError, git, split
 
 FORMAT_VERSION = 1
 LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+CONFIG_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")  # which lead to core.excludesFile
 
 
 @dataclass(frozen=True)
@@ -115,12 +116,12 @@ def _check_size(scope: Scope, files: int, total: int) -> None:
 
 def _ignored(folder: Path, empty_repository: Path, prefix: str) -> set[str]:
     """The folder's own repository knows best: a file that it tracks is not ignored. The listing only reads."""
-    listed = ["./"]
+    listed, config = ["./"], {name: os.environ[name] for name in CONFIG_VARIABLES if name in os.environ}
     with contextlib.suppress(CheckpointError):
-        listed = split(git(*LIST_IGNORED, cwd=folder, env={}))
+        listed = split(git(*LIST_IGNORED, cwd=folder, env=config))
     if "./" in listed:  # there is no repository, or one further up has nothing to do with this folder
         stand_in = {"GIT_DIR": str(empty_repository), "GIT_WORK_TREE": str(folder)}
-        listed = split(git(*LIST_IGNORED, cwd=folder, env=stand_in))
+        listed = split(git(*LIST_IGNORED, cwd=folder, env=config | stand_in))
     paths = {path.removesuffix("/") for path in listed}
     # git also lists a folder that merely holds nothing but ignored files.
     above = {parent for path in paths for parent in lineage(path.rpartition("/")[0])}

@@ -120,6 +120,15 @@ async def test_the_users_repository_is_never_written_and_runs_nothing(terminal, 
     assert not (project.parent / "ran").exists()
 
 
+async def test_what_a_relocated_git_configuration_ignores_is_never_stored(terminal, project, home, monkeypatch):
+    outside = project.parent
+    write_files(outside, {"ignore": ".env\n", "gitconfig": f"[core]\nexcludesFile = {outside}/ignore\n"})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(outside / "gitconfig"))
+    write_files(project, {".env": "TOKEN-1", "a": "KEPT"})
+    await terminal.bash("touch b")
+    assert "KEPT" in stored_content(home) and "TOKEN-1" not in stored_content(home)
+
+
 @pytest.mark.parametrize("repository", [False, True])
 async def test_ignored_files_are_left_alone_even_when_the_rules_change(terminal, project, home, repository):
     sh("git init -q" if repository else "true")
