@@ -97,6 +97,7 @@ class Editor:
         keys, focused = KeyBindings(), has_focus(self.buffer)
         suggesting = focused & Condition(lambda: bool(self.suggestions))
         keys.add("c-j", filter=focused)(lambda _: self.buffer.insert_text("\n"))
+        keys.add("escape", "#", filter=focused)(lambda _: self.buffer.insert_text("#"))  # the stock key drops the draft
         keys.add("<bracketed-paste>", filter=focused)(lambda event: self._paste(event.data))
         keys.add("tab", filter=suggesting)(lambda _: self.complete())
         keys.add("up", filter=suggesting)(lambda _: self._move(-1))
