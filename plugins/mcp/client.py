@@ -111,6 +111,8 @@ class Link:
                 return f"It did not start within {seconds:g} s (mcp.start_timeout).{self._last_words()}"
             case ConnectionClosedError(__cause__=httpx2.HTTPError() as cause):
                 return self._reason(cause)
+            case ConnectionClosedError() if self._transport.status >= 400:
+                return f"It answered with HTTP {self._transport.status}."
             case ConnectionClosedError():
                 return f"It stopped.{self._last_words()}"
             case httpx2.HTTPStatusError():
@@ -177,7 +179,8 @@ class Link:
         async def listen() -> None:
             with contextlib.suppress(MCPError):  # it refuses after all
                 while True:
-                    with contextlib.suppress(SubscriptionLost):
+                    # Once it has agreed, an error is an outage.
+                    with contextlib.suppress(Exception if listening.is_set() else SubscriptionLost):
                         async with self._client.listen(
                             tools_list_changed=wanted[0],
                             prompts_list_changed=wanted[1],

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
+from anyio.abc import TaskStatus
 from mcp import StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
@@ -36,6 +37,7 @@ class Transport:
         self._entry, self._auth, self._ended = entry, auth, ended
         self.errors = b""
         self.status = 200
+        self._reading: anyio.CancelScope | None = None
 
     def open(self) -> Any:
         """What `mcp.Client` takes."""
@@ -55,7 +57,7 @@ class Transport:
             command=entry.program(), args=entry.fields.args, env=entry.env, cwd=entry.cwd, encoding=ENCODING
         )
         with self._error_pipe() as errors:
-            async with stdio_client(child, errors) as streams, self._watched(*streams) as watched:
+            async with self._watched(stdio_client(child, errors)) as watched:
                 yield watched
 
     @contextlib.asynccontextmanager
@@ -66,7 +68,7 @@ class Transport:
             httpx_client_factory=lambda *_, **__: self._http_client(headers),
             max_sse_event_size=MAX_MESSAGE_BYTES,
         )
-        async with opened as streams, self._watched(*streams) as watched:
+        async with self._watched(opened) as watched:
             yield watched
 
     @contextlib.asynccontextmanager
@@ -88,12 +90,18 @@ class Transport:
                 self.status = response.status_code
 
         has_own = "authorization" in map(str.lower, headers) or "@" in urlsplit(self._entry.fields.url).netloc
-        return httpx2.AsyncClient(
+        return _HttpClient(
+            self._end_stream,
             headers=headers,
             auth=None if has_own else self._auth,
             timeout=httpx2.Timeout(30, read=None),  # each request has a limit of its own
             event_hooks={"response": [note_status]},
         )
+
+    def _end_stream(self) -> None:
+        """After one failed POST, the package's SSE client sends nothing more, and tells no one."""
+        if self._reading:
+            self._reading.cancel()
 
     async def _headers(self) -> dict[str, str]:
         fields = self._entry.fields
@@ -152,21 +160,45 @@ class Transport:
             os.close(reading)
 
     @contextlib.asynccontextmanager
-    async def _watched(self, read: Any, write: Any) -> AsyncIterator[Any]:
-        """Notices the end of the stream when it happens. Otherwise the next call would, by failing."""
+    async def _watched(self, opened: contextlib.AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
+        """Notices the end of the stream when it happens. Otherwise the next call would, by failing.
+
+        A task of its own holds the stream, because asyncio's cancellation would cut short the killing of a child.
+        """
         send, receive = anyio.create_memory_object_stream[Any]()
+        reading = self._reading = anyio.CancelScope()
 
-        async def forward() -> None:
-            with send, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-                async for message in read:
-                    await send.send(message)
-                self._ended()
+        async def forward(task_status: TaskStatus[Any]) -> None:
+            async with opened as (read, write):
+                task_status.started(write)
+                with send, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                    with reading:
+                        async for message in read:
+                            await send.send(message)
+                    self._ended()
+                await anyio.sleep_forever()
 
-        with receive:
+        with send, receive:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(forward)
-                yield receive, write
+                yield receive, await tasks.start(forward)
                 tasks.cancel_scope.cancel()
+
+
+class _HttpClient(httpx2.AsyncClient):
+    def __init__(self, failed: Callable[[], None], **options: Any) -> None:
+        super().__init__(**options)
+        self._failed = failed
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Unlike an event hook, this sees network errors, and no refusal that a fresh token overcomes."""
+        try:
+            response = await super().send(request, **options)
+        except httpx2.RequestError:
+            self._failed()
+            raise
+        if response.is_error:
+            self._failed()
+        return response
 
 
 async def _read_all(helper: asyncio.subprocess.Process) -> bytes:

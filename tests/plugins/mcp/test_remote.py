@@ -81,6 +81,45 @@ async def test_a_server_that_comes_back_and_has_forgotten_the_session_is_used_ag
                 assert (await live.call("mcp__notes__latest", {})).text == "Buy milk."
 
 
+async def test_a_message_that_an_sse_server_refuses_costs_one_call(kit):
+    inner, refusals = notes().sse_app(), []
+
+    async def app(scope, receive, send):
+        await (refusals.pop() if refusals and scope.get("method") == "POST" else inner)(scope, receive, send)
+
+    async with serving(app) as port:
+        entry = {"type": "sse", "url": f"http://127.0.0.1:{port}/sse", "timeout": 5000}
+        async with kit.open("mcp", settings={"mcp.servers": {"notes": entry}}) as live:
+            assert (await live.call("mcp__notes__latest", {})).text == "Buy milk."
+            refusals.append(Response(status_code=502))
+            assert "HTTP 502" in (await live.call("mcp__notes__latest", {})).text
+            assert (await live.call("mcp__notes__latest", {})).text == "Buy milk."
+
+
+async def test_changes_are_followed_again_after_an_outage(kit, monkeypatch, until):
+    monkeypatch.setattr("hookhost_plugins.mcp.client.RELISTEN_SECONDS", 0.05)
+    asked = []
+
+    def noting(inner):
+        async def app(scope, receive, send):
+            asked.append(dict(scope.get("headers", ())).get(b"mcp-method"))
+            await inner(scope, receive, send)
+
+        return app
+
+    async with contextlib.AsyncExitStack() as first:
+        port = await first.enter_async_context(serving(notes().streamable_http_app()))
+        async with kit.open(
+            "mcp", settings={"mcp.servers": {"notes": {"url": f"http://127.0.0.1:{port}/mcp"}}}
+        ) as live:
+            await live.run(["Done."])
+            await first.aclose()
+            await asyncio.sleep(0.2)
+            async with serving(noting(notes().streamable_http_app()), port):
+                await until(lambda: b"tools/list" in asked)
+    assert asked.index(b"subscriptions/listen") < asked.index(b"tools/list")
+
+
 class Guarded:
     """A server that is its own authorization server, and approves whoever comes."""
 

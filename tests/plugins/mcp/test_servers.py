@@ -12,6 +12,7 @@ from PIL import Image as Pillow
 from hookhost import Agent, Host, McpServer, estimate_tokens
 from hookhost.events import Answer, ToolProgress, ToolsChanged, UserQuestion
 from hookhost.testing import FakeModel, call
+from support import written
 from support.mcp_server import entry
 
 
@@ -285,3 +286,13 @@ def test_a_persons_time_does_not_count_against_the_call(kit):
 def test_a_program_that_speaks_only_the_stateless_protocol_works(kit):
     load(kit, notes=entry("a", stateless=True))
     assert kit.call("mcp__notes__a", {}).text == "a {}"
+
+
+async def test_a_program_is_ended_even_if_the_host_closes_while_it_is_being_given_up(kit, tmp_path, until):
+    script = f"cat >/dev/null; echo $$ >{tmp_path}/pid; exec sleep 40"
+    servers = {"deaf": {"command": "sh", "args": ["-c", script]}}
+    settings = {"mcp.servers": servers, "mcp.start_timeout": 0.1, "mcp.start_wait": 0}
+    async with kit.open("mcp", settings=settings) as live:
+        await live.run(["Done."])
+        await until(written(tmp_path / "pid"))
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
