@@ -26,6 +26,7 @@ from .records import FORMAT_VERSION, Header, Progress, Resumed, Standing
 from .values import MAX_VALUE_BYTES
 
 LONGEST_PAUSE = 1
+ENDED = "It was ended in Temporal."
 ALIVE_OR_DONE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
 
 
@@ -83,7 +84,14 @@ class TemporalRuns:
         return await self._settled(id)
 
     async def standing(self, id: str) -> Standing:
-        return await _standing(await self._describe(id))
+        standing = await _standing(execution := await self._describe(id))
+        if execution.status not in ALIVE_OR_DONE:
+            with _explained():
+                try:
+                    await self._client.get_workflow_handle(id).result()
+                except WorkflowFailureError as error:
+                    return _ended(standing, f"{ENDED} {one_line(str(error.cause), 300)}")
+        return standing
 
     async def all(self) -> list[Standing]:
         with _explained():
@@ -141,9 +149,11 @@ async def _standing(execution: WorkflowExecution) -> Standing:
             f"Run {execution.id} has format version {version}, from a newer hookhost. Upgrade to open it."
         )
     standing = Standing.model_validate(fields)
-    if execution.status in ALIVE_OR_DONE:
-        return standing
-    ended = standing.result.model_copy(update={"status": "failed", "reason": "It was ended in Temporal."})
+    return standing if execution.status in ALIVE_OR_DONE else _ended(standing, ENDED)
+
+
+def _ended(standing: Standing, reason: str) -> Standing:
+    ended = standing.result.model_copy(update={"status": "failed", "reason": reason})
     return standing.model_copy(update={"result": ended})
 
 

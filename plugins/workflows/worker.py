@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from temporalio import activity
 from temporalio.worker import Worker
 
-from hookhost import ConfigError, Context, JsonlStore, Launch, RunEntry, RunOptions
+from hookhost import ConfigError, Context, HookhostError, JsonlStore, Launch, RunEntry, RunOptions, one_line
 
 from .agents import Answer, see_through
 from .console import say, show_event
@@ -84,13 +84,20 @@ async def serve(ctx: Context, launch: Launch) -> None:
         activities=[activities.step, activities.announce, activities.agent],
         max_concurrent_activities=settings.worker_slots,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(settings.takeover_seconds, 10)),
+        # Otherwise the package holds each heartbeat back until four fifths of the timeout have passed.
+        max_heartbeat_throttle_interval=timedelta(seconds=settings.takeover_seconds / BEATS_IN_A_TIMEOUT),
+        # The server ends a run whose output is too large. The package's own check would try it again for ever.
+        disable_payload_error_limit=True,
     )
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with worker:
-        say(f"Working on the queue {settings.task_queue} of {settings.temporal}.")
-        await stop.wait()
+    try:
+        async with worker:
+            say(f"Working on the queue {settings.task_queue} of {settings.temporal}.")
+            await stop.wait()
+    except RuntimeError as error:  # an unknown namespace, or a key that is refused
+        raise HookhostError(f"Temporal: {one_line(str(error.__cause__ or error), 200)}") from None
 
 
 @contextlib.asynccontextmanager

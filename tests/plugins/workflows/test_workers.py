@@ -21,10 +21,14 @@ def note(text: str) -> str:
         time.sleep(0.01)
     return "noted " + text
 
+def fill(size: int) -> str:
+    return "x" * size
+
 @hookimpl
 def register(registry):
     registry.tool(note)
     registry.workflow(Workflow("steps").foreach(note))
+    registry.workflow(Workflow("large").foreach(fill))
 """
 
 
@@ -79,6 +83,17 @@ def test_the_other_worker_finishes_a_workflow_and_no_finished_step_runs_again(st
 def test_a_worker_needs_temporal_and_a_shared_store(cli, temporal_address):
     assert "Set workflows.temporal" in cli.error("worker")
     assert "Set host.store" in cli.error("worker", "--set", f"workflows.temporal={temporal_address}")
+
+
+def test_a_worker_in_an_unknown_namespace_says_so(start_workers, cli):
+    said = cli("worker", "--set", "workflows.namespace=nope", status=1).stderr
+    assert "Namespace nope was not found" in said and "Traceback" not in said
+
+
+def test_a_run_whose_output_is_too_large_for_temporal_fails(start_workers, cli):
+    start_workers(1)
+    client = cli.start("workflow", "run", "large", "[900000, 900000, 900000]")
+    assert "exceeds size limit" in client.communicate(timeout=60)[1] and client.returncode == 1
 
 
 def test_a_run_can_be_detached_and_resumed_and_one_that_cannot_begin_says_why(start_workers, cli, server):
