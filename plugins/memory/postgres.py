@@ -30,7 +30,7 @@ class Postgres:
             except BaseException:
                 self.close()
                 raise
-        except psycopg.Error as error:
+        except (psycopg.Error, UnicodeError) as error:  # psycopg lets the second through, for a malformed host
             raise ConfigError(f"memory.store: cannot use PostgreSQL: {str(error).splitlines()[0]}") from None
 
     def _connect(self) -> psycopg.Connection[Any]:

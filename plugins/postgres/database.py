@@ -86,7 +86,7 @@ class Database:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except psycopg.Error as error:
+        except (psycopg.Error, UnicodeError) as error:  # psycopg lets the second through, for a malformed host
             password = self._parameters.get("password")
             text = str(error).replace(password, "***") if password else str(error)
             raise HookhostError(f"The sessions' database failed: {one_line(text, 300)}") from None

@@ -61,6 +61,7 @@ async def test_another_format_is_refused(opened, store):
         ({"memory.store": "notes.txt"}, "cannot open .*notes.txt: file is not a database"),
         ({"memory.store": "mysql://x"}, "takes a file's path or a URL that starts with postgresql"),
         ({"memory.store": "postgresql://me:hunter2@/x?wrong"}, "not a valid PostgreSQL URL"),
+        ({"memory.store": "postgresql://me@a..b/x"}, "cannot use PostgreSQL: .*label empty"),
         ({"memory.embedder": "minilm"}, "is none, local/NAME or PROVIDER/NAME"),
         ({"memory.working_schema": "nowhere:Profile"}, "memory.working_schema"),
     ],

@@ -68,6 +68,12 @@ async def test_the_password_is_in_no_message(tmp_path, password):
     assert "hunter2" not in str(caught.value) and "\n" not in str(caught.value)
 
 
+async def test_a_malformed_host_name_is_an_ordinary_error():
+    async with Host(settings={"host.store": "postgres", "postgres.url": "postgresql://me@a..b/x"}) as host:
+        with pytest.raises(HookhostError, match="label empty"):
+            await host.store.summaries()
+
+
 @pytest.mark.parametrize(("store", "message"), [("postgres", "set postgres.url"), ("postgre", "Did you mean postgres")])
 async def test_a_store_that_cannot_be_made_stops_the_start(store, message):
     with pytest.raises(ConfigError, match=message):
