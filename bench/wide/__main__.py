@@ -57,6 +57,7 @@ def cell(place, case, interface):
         usual, large = map(median, zip(*tries, strict=True))
         if not grows_too_fast(usual, large):
             return f"{usual * 1000:,.0f} → {large * 1000:,.0f}"
+        empty.cache_clear()  # it may have been timed at a busier moment, which makes the usual size look free
     return f"**{usual * 1000:,.0f} → {large * 1000:,.0f}**"
 
 
