@@ -95,6 +95,8 @@ class Link:
 
     def explain(self, error: BaseException) -> str:
         """One line that is safe to show and to store."""
+        if isinstance(error, BaseExceptionGroup):  # a closed connection only follows from whatever else went wrong
+            error = error.split(ConnectionClosedError)[1] or error
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         text = self._entry.secrets.from_error(self._reason(error))
