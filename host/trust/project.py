@@ -35,6 +35,11 @@ class Project:
     def trusted(self) -> bool:
         return self.trust == "trusted"
 
+    def down_to(self, folder: Path) -> list[Path]:
+        """Each folder from the repository's root, or else the project's, to this one, if it is inside."""
+        top = (self.repository or self.root).parts
+        return [*reversed(folder.parents), folder][len(top) - 1 :] if folder.parts[: len(top)] == top else []
+
 
 GATED = (*Project.FOLDERS, ".mcp.json")
 

@@ -1,6 +1,7 @@
 """The instruction files that the prompt plugin does not read: imports, rules, and those in .claude/ or deeper down."""
 
 import html
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -49,7 +50,6 @@ class Instructions:
         self._top = (ctx.project.repository or ctx.project.root) if ctx.project else None
         self._seen: set[str] = set()
         self._folders: set[Path] = set()
-        self._visited: set[tuple[str, ...]] = set()  # the folders of touched files, which is quicker to ask
         self._waiting: list[tuple[list[str], Loaded]] = []
         self._room = MAX_BYTES
         self.problems: list[str] = []
@@ -65,9 +65,7 @@ class Instructions:
                 yield from self._imports(Loaded(path, text, "", path.parent == ctx.home), 1)
         if project and project.trusted and (text := project.snapshot.text(".claude/CLAUDE.md")):
             yield from self._with_imports(Loaded(project.root / ".claude/CLAUDE.md", text, "session_start", False))
-        for folder in (
-            each for each in (*reversed(ctx.cwd.parents), ctx.cwd) if self._top and each.is_relative_to(self._top)
-        ):
+        for folder in project.down_to(ctx.cwd) if project else ():
             self._folders.add(folder)
             if ctx.home:  # it is one person's, so a lock file must not hold it
                 yield from self._file(folder / "CLAUDE.local.md", "session_start", from_user=False)
@@ -79,22 +77,16 @@ class Instructions:
         if not (tool and tool.paths and self._project) or not (touched := touched_files(tool, event.input, ctx)):
             return None
         self._room, found = MAX_BYTES, list[Loaded]()
-        unvisited = [file for file in touched if file.parts[:-1] not in self._visited]
-        if not (unvisited or self._waiting):
-            return None
-        self._visited.update(file.parts[:-1] for file in unvisited)
-        for folder in (self._project.root / each for file in unvisited for each in reversed(file.parents)):
-            if folder not in self._folders and folder.name != ".claude":  # that one is behind the trust gate
-                self._folders.add(folder)
+        for folder in (each for file in touched for each in self._new_folders(self._project.root, file)):
+            if folder.name != ".claude":  # that one is behind the trust gate
                 found += [
                     each for name in NAMES for each in self._file(folder / name, "nested_traversal", from_user=False)
                 ]
         for rule in [each for each in self._waiting if any_matches(each[0], touched)]:
             self._waiting.remove(rule)
             found += self._with_imports(rule[1])
-        known = (
-            [each.text for each in ctx.messages if each.role == "user" and each.source == ctx.plugin] if found else []
-        )
+        messages = ctx.messages if found else ()
+        known = [each.text for each in messages if each.role == "user" and each.source == ctx.plugin]
         new = [each for each in found if not any(str(each) in text for text in known)]
         await self.announce(new)
         return AddContext("\n\n".join(map(str, new)), pinned=True) if new else None
@@ -109,15 +101,19 @@ class Instructions:
             ctx.notify(problem, warning=True)
 
     def findings(self) -> Iterator[Finding]:
-        folders = [
-            each for each in (*self._ctx.cwd.parents, self._ctx.cwd) if self._top and each.is_relative_to(self._top)
-        ]
+        folders = self._project.down_to(self._ctx.cwd) if self._project else []
         in_prompt = [
             path for folder in folders for name in ("AGENTS.md", "CLAUDE.md") if (path := folder / name).is_file()
         ]
         yield from (Finding("ok", f"{place(each.path)} is in the prompt.") for each in self.at_start(in_prompt))
         yield from (Finding("ok", f"{place(each.path)} waits for {', '.join(globs)}.") for globs, each in self._waiting)
         yield from (Finding("fault", problem) for problem in self.problems)
+
+    def _new_folders(self, root: Path, file: Path) -> list[Path]:
+        """Those above a file that have not been looked at, from the top down."""
+        upwards = (root / each for each in file.parents)
+        self._folders.update(new := list(itertools.takewhile(lambda each: each not in self._folders, upwards)))
+        return new[::-1]
 
     def _rules(self) -> Iterator[Loaded]:
         for shelf in self._ctx.shelves("rules"):

@@ -31,8 +31,7 @@ def _files(ctx: Context) -> Iterator[Path]:
     if (project := ctx.project) is None:
         return
     top = project.repository or project.root
-    down_to_cwd = [folder for folder in (*reversed(ctx.cwd.parents), ctx.cwd) if folder.is_relative_to(top)]
-    for folder in down_to_cwd or [top]:
+    for folder in project.down_to(ctx.cwd) or [top]:
         for path in _named_in(folder, ctx):
             if why := _objection(path, top, project.trusted, ctx):
                 ctx.notify(f"{path} links {why}, so it was skipped.", warning=True)
