@@ -51,9 +51,7 @@ def main():
     print("| Before the first request | modules | ms |\n|---|---|---|")
     for part, own in times.most_common():
         print(f"| importing {part} | {counts[part]} | {own:.0f} |")
-    print(
-        f"| all else: Python's start, finding and loading plugins, validators, the run | | {total - times.total():.0f} |"
-    )
+    print(f"| all else: finding and loading plugins, validators, the run | | {total - times.total():.0f} |")
     print(f"| in all, with the profiler's own cost | {len(modules)} | {total:.0f} |")
 
 
