@@ -99,7 +99,7 @@ async def main(args, folder):
     async with Host(plugins=["memory"], settings={"memory.store": store}) as host:
         space = await fill(archive_of(host.context_for("memory")), args.messages)
     RANDOM.bit_generator.state = np.random.default_rng(1).bit_generator.state  # the same queries, filled or not
-    print(f"| {args.messages:,} messages | median, ms | 95th percentile, ms | median CPU, ms |")
+    print(f"| {args.messages:,} messages | median, ms | 95th percentile, ms | median CPU, ms |\n|---|---|---|---|")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         firsts = [pool.submit(first_recall, store, space, sentence(8)).result() for _ in range(PROCESSES)]
     show("Recall, the first in a process", firsts)
