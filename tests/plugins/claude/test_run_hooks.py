@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from hookhost import Agent, ConfigError, Context, ModelError, RunBlockedError, RunFailedError
+from hookhost import Agent, ConfigError, Context, Host, ModelError, RunBlockedError, RunFailedError
 from hookhost.testing import FakeModel, call
+from support import until, written
 
 KEY = "sk-ant-api03-" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF" * 3
 
@@ -180,6 +181,16 @@ def test_a_person_is_notified_of_a_question(claude, kit):
     kit.call("bash", {"command": "touch x"}, interactive=True, can_use_tool=lambda request: True)
     kit.unload()
     assert "Bash" in claude.inputs()[0]["message"]
+
+
+async def test_a_person_is_notified_when_the_prompt_has_waited(claude, home, project, monkeypatch):
+    monkeypatch.setattr("hookhost_plugins.claude.run_events.IDLE_SECONDS", 0)
+    hooks = claude.table(Notification={"matcher": "idle_prompt", "command": claude.record})
+    claude.settings({"hooks": hooks}, claude.user / "settings.json")
+    async with Host(home=home, project=project) as host:
+        await host.run(Agent(model=FakeModel(["Done."])), "Go.", interactive=True)
+        await until(written(claude.log))
+    assert claude.inputs()[0]["notification_type"] == "idle_prompt"
 
 
 def test_a_repeated_hook_runs_once_and_all_can_be_switched_off(claude, kit):
