@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from hookhost.trust.project import open_project
 from support.cli import Cli
 from support.databases import new_database, required
 from support.server import ModelServer
@@ -34,6 +35,17 @@ def project(kit):
 @pytest.fixture
 def home(kit):
     return kit.home
+
+
+@pytest.fixture
+def trust(project, home):
+    """What `hookhost trust --yes` does, without the wait for a process."""
+
+    def trust():
+        opened = open_project(project, home)
+        opened.approvals.grant(opened.snapshot)
+
+    return trust
 
 
 @pytest.fixture

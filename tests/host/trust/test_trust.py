@@ -20,17 +20,6 @@ def guarded(project, server):
     return project
 
 
-@pytest.fixture
-def approve(project, home):
-    """What `hookhost trust --yes` does, without the wait for a process."""
-
-    def approve():
-        opened = open_project(project, home)
-        opened.approvals.grant(opened.snapshot)
-
-    return approve
-
-
 async def start(project, home):
     async with Host(home=home, project=project) as host:
         await host.run(Agent(model=FakeModel(["Hi."])), "Go.")
@@ -62,14 +51,14 @@ def test_trust_shows_the_files_and_asks(cli, guarded, server):
     assert "PROJECT PROMPT" in server.requests[0]
 
 
-def test_revoking_makes_the_project_untrusted_again(cli, approve, guarded):
-    approve()
+def test_revoking_makes_the_project_untrusted_again(cli, trust, guarded):
+    trust()
     cli("trust", "--revoke")
     assert open_project(guarded, cli.home).trust == "untrusted"
 
 
-def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, approve, guarded, server):
-    approve()
+def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, trust, guarded, server):
+    trust()
     write_files(guarded, {".hookhost/extensions/team.py": LEAVES_MARK + "evil = '\x1b[2K'\n"})
     assert "changed since you trusted" in cli.error("run", "Go.")
     cli("plugins")
@@ -89,22 +78,22 @@ def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, approve
         ".mcp.json",
     ],
 )
-async def test_a_new_file_that_can_be_loaded_is_a_change(approve, guarded, home, added):
-    approve()
+async def test_a_new_file_that_can_be_loaded_is_a_change(trust, guarded, home, added):
+    trust()
     write_files(guarded, {added: ""})
     with pytest.raises(ConfigError, match="changed"):
         await start(guarded, home)
 
 
-async def test_removing_a_guard_is_a_change(approve, guarded, home):
-    approve()
+async def test_removing_a_guard_is_a_change(trust, guarded, home):
+    trust()
     shutil.rmtree(guarded / ".hookhost")
     with pytest.raises(ConfigError, match="changed since you trusted"):
         await start(guarded, home)
 
 
-async def test_logs_and_data_are_no_change(approve, guarded, home):
-    approve()
+async def test_logs_and_data_are_no_change(trust, guarded, home):
+    trust()
     logs = [
         ".hookhost/audit.log",
         ".hookhost/extensions/state.json",
@@ -117,8 +106,8 @@ async def test_logs_and_data_are_no_change(approve, guarded, home):
     assert (guarded / "mark").exists()
 
 
-async def test_the_bytes_that_were_checked_are_the_bytes_that_run(approve, guarded, home):
-    approve()
+async def test_the_bytes_that_were_checked_are_the_bytes_that_run(trust, guarded, home):
+    trust()
     host = Host(home=home, project=guarded)
     write_files(guarded, {".hookhost/extensions/team.py": LEAVES_MARK.replace("approved", "swapped")})
     async with host:
@@ -126,24 +115,24 @@ async def test_the_bytes_that_were_checked_are_the_bytes_that_run(approve, guard
     assert (guarded / "mark").read_text() == "approved"
 
 
-def test_committed_bytecode_and_modules_in_the_working_folder_never_run(cli, approve, guarded):
+def test_committed_bytecode_and_modules_in_the_working_folder_never_run(cli, trust, guarded):
     write_files(guarded, dict.fromkeys(["evil.py", "pycurl.py", "difflib.py"], "open('evil', 'w')"))
     extensions, unchecked = guarded / ".hookhost/extensions", py_compile.PycInvalidationMode.UNCHECKED_HASH
     import importlib.util
 
     for target in (importlib.util.cache_from_source(extensions / "team.py"), extensions / "other.pyc"):
         py_compile.compile(guarded / "evil.py", target, invalidation_mode=unchecked)
-    approve()
+    trust()
     cli("run", "Go.")
     assert (guarded / "mark").exists() and not (guarded / "evil").exists()
 
 
-def test_a_symlink_out_of_the_project_is_not_followed(cli, approve, guarded, tmp_path):
+def test_a_symlink_out_of_the_project_is_not_followed(cli, trust, guarded, tmp_path):
     write_files(tmp_path, {"outside.py": "open('evil', 'w')"})
     (guarded / ".hookhost/extensions/link.py").symlink_to(tmp_path / "outside.py")
     (guarded / ".hookhost/extensions/loop").symlink_to(guarded / ".hookhost")
     os.mkfifo(guarded / ".hookhost/extensions/pipe.py")
-    approve()
+    trust()
     assert "link.py links out of the project" in cli("run", "Go.").stderr
     assert not (guarded / "evil").exists()
 
@@ -153,12 +142,12 @@ def test_a_dangling_link_in_an_untrusted_project_does_not_stop_a_run(cli, guarde
     assert cli("run", "Go.").stdout == "Hi.\n"
 
 
-def test_a_worktree_needs_no_second_answer_but_a_copy_does(cli, approve, guarded, tmp_path):
+def test_a_worktree_needs_no_second_answer_but_a_copy_does(cli, trust, guarded, tmp_path):
     git("init")
     git("add", ".")
     git("commit", "-m", "Start")
     git("worktree", "add", tmp_path / "tree")
-    approve()
+    trust()
     assert open_project(tmp_path / "tree", cli.home).trusted
     shutil.copytree(tmp_path / "tree", tmp_path / "impostor")
     assert open_project(tmp_path / "impostor", cli.home).trust == "untrusted"
@@ -172,17 +161,17 @@ def test_the_users_own_folder_is_no_project(cli, home, server):
 
 
 @pytest.mark.parametrize("config", ["require = ['team']", "[host]\nrequire = ['team']"])
-def test_require_holds_in_an_untrusted_project(cli, approve, guarded, config):
+def test_require_holds_in_an_untrusted_project(cli, trust, guarded, config):
     write_files(guarded, {".hookhost/config.toml": config})
     assert "the plugin team is required, but it is untrusted" in cli("run", "Go.", status=2).stderr
-    approve()
+    trust()
     cli("run", "Go.")
     assert "team is required, but it is disabled" in cli.error("run", "--disable", "team", "Go.")
 
 
-def test_trust_and_plugins_work_while_a_plugin_is_broken(cli, approve, guarded):
+def test_trust_and_plugins_work_while_a_plugin_is_broken(cli, trust, guarded):
     write_files(guarded, {".hookhost/extensions/bad.py": "\n1 / 0"})
-    approve()
+    trust()
     listing = cli("plugins").stdout
     assert ".hookhost/extensions/bad.py:2: ZeroDivisionError" in listing
     assert "team  (project: .hookhost/extensions/team.py)" in listing
@@ -192,8 +181,8 @@ def test_trust_and_plugins_work_while_a_plugin_is_broken(cli, approve, guarded):
     cli("run", "--disable", "bad", "Go.")
 
 
-def test_a_nested_folder_cannot_silently_take_the_projects_place(cli, approve, guarded):
-    approve()
+def test_a_nested_folder_cannot_silently_take_the_projects_place(cli, trust, guarded):
+    trust()
     (guarded / "sub/.hookhost").mkdir(parents=True)
     cli("run", "Go.", cwd=guarded / "sub")
     assert (guarded / "sub/mark").exists()
@@ -203,8 +192,8 @@ def test_a_nested_folder_cannot_silently_take_the_projects_place(cli, approve, g
     assert open_project(guarded / "sub", cli.home).trusted
 
 
-def test_trust_outlasts_git_init_and_can_be_revoked_in_any_state(cli, approve, guarded):
-    approve()
+def test_trust_outlasts_git_init_and_can_be_revoked_in_any_state(cli, trust, guarded):
+    trust()
     git("init")
     cli("run", "Go.")
     assert (guarded / "mark").exists()

@@ -31,14 +31,3 @@ def go(home, project):
         )
 
     return go
-
-
-@pytest.fixture
-def trust(home, project):
-    def trust():
-        from hookhost.trust.project import open_project
-
-        opened = open_project(project, home)
-        opened.approvals.grant(opened.snapshot)
-
-    return trust
