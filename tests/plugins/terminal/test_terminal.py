@@ -382,7 +382,7 @@ def test_runs_that_a_plugin_starts_are_shown(start, server, home, cli):
     terminal.see("  │ Elsewhere.")
 
 
-@pytest.mark.parametrize("ending", ["hang-up", "SIGTERM"])
+@pytest.mark.parametrize("ending", ["hang-up", "SIGTERM", "Ctrl-C"])
 def test_a_sudden_end_leaves_no_child_and_a_session_that_resumes(start, server, project, cli, ending):
     server.reply(WAIT_FOR_GO, "Resumed.")
     closed, pipe = os.pipe()
@@ -392,6 +392,13 @@ def test_a_sudden_end_leaves_no_child_and_a_session_that_resumes(start, server, 
     if ending == "hang-up":
         terminal.hang_up()
         assert terminal.process.wait(60) == 130
+    elif ending == "Ctrl-C":
+        terminal.type(CTRL_C)
+        terminal.idle_after("Interrupted.")
+        assert not is_running(project / "pid")
+        terminal.type(CTRL_D)
+        assert terminal.status() == 0
+        assert termios.tcgetattr(terminal.device)[3] & termios.ECHO
     else:
         terminal.process.send_signal(signal.SIGTERM)
         assert terminal.status() == 130
