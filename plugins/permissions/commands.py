@@ -9,12 +9,15 @@ from hookhost import Context
 
 from .actions import Run, ShellActions
 from .files import Files
+from .indirect import INDIRECT, hides_code, moves_unseen
 from .programs import RECOGNISED, behaviour, is_recognised
 from .script import RESERVED, START, Command, Redirect, parse
 from .words import Word
 from .wrappers import (
+    EVALUATORS,
     EXACT_ONLY,
     LEADS_ON,
+    changes_folder,
     inner_script,
     is_harmless,
     needs_exact_rule,
@@ -25,6 +28,7 @@ from .wrappers import (
 
 MAX_NESTING = 3
 NO_FILE = ("/dev/null", "/dev/stdout", "/dev/stderr")
+SOCKETS = ("/dev/tcp/", "/dev/udp/")  # to bash, in a redirection
 MOVERS = ("mv ", "cp ")
 _PLAIN = re.compile(r"[\w./:,+@%=-]++(?: [\w./:,+@%=-]++)*+")
 # Of a program that no table knows, with plain arguments, there is nothing to learn beyond its text.
@@ -35,7 +39,8 @@ _TELLS_MORE = RECOGNISED | LEADS_ON | EXACT_ONLY | RESERVED | {"echo"}
 def read_command(actions: ShellActions, source: str, ctx: Context) -> None:
     """Fills in `actions`. If this raises `Uncheckable`, what was found by then can still be denied."""
     try:
-        _add_script(actions, source, Files(ctx), 0)
+        files = Files(ctx)
+        _add_script(actions, source, files.start, files, 0)
     finally:
         texts = [actions.source, *actions.suspects]
         for run in actions.runs:
@@ -43,13 +48,15 @@ def read_command(actions: ShellActions, source: str, ctx: Context) -> None:
         actions.texts = dict.fromkeys(texts)
 
 
-def _add_script(actions: ShellActions, source: str, files: Files, depth: int) -> None:
+def _add_script(actions: ShellActions, source: str, start: list[str], files: Files, depth: int) -> None:
     steps, doubt = parse(source)
     actions.doubt = actions.hidden = doubt
     for step in steps:
-        folders = files.start
+        folders = start
         if step.folders != START:
-            folders = sorted({str(files.ctx.path(folder)) for folder in step.folders})
+            reached = (to if to[0] == "~" else os.path.join(base, to) for base in start for to in step.folders)
+            folders = sorted({str(files.ctx.path(folder)) for folder in reached})
+            files.spend(len(folders))
             if files.ctx.env.get("CDPATH"):
                 actions.doubt = "cd, with CDPATH set"
         if isinstance(step, Redirect):
@@ -64,7 +71,9 @@ def _add_script(actions: ShellActions, source: str, files: Files, depth: int) ->
 
 
 def _add_redirect(actions: ShellActions, step: Redirect, folders: list[str], files: Files) -> None:
-    if not (step.target.known and step.target.text in NO_FILE):
+    if step.target.text.startswith(SOCKETS):
+        actions.doubt = step.target.text
+    elif not (step.target.known and step.target.text in NO_FILE):
         for folder in folders:
             targets = files.expanded([step.target], folder) if step.target.pattern else [step.target]
             found = files.named("edit" if step.writes else "read", targets, folder)
@@ -75,6 +84,11 @@ def _add_redirect(actions: ShellActions, step: Redirect, folders: list[str], fil
 def _add_command(actions: ShellActions, command: Command, folders: list[str], files: Files, depth: int) -> None:
     words, assigned = unwrap(command.words, command.assigned)
     harmless_setting = not assigned or all(is_harmless(name, exported=bool(words)) for name in assigned)
+    if assigned or (words and command.words[0].text in INDIRECT):
+        if moves_unseen(command.words):
+            actions.doubt = actions.hidden = command.source[:60]
+        elif hides_code(command, assigned):
+            actions.hidden = actions.hidden or command.source[:60]
     if not words:
         actions.runs.append(Run(command.source, None, False, "reads" if harmless_setting else None, ()))
         return
@@ -113,23 +127,29 @@ def _add_suspects(
             for folder in folders:
                 actions.accesses += files.touched(suspect[0].text, behaviour(files.expanded(suspect, folder)), folder)
         if (code := inner_script(suspect)) is not None:
-            _add_inner(actions, code, files, depth)
+            _add_inner(actions, code, folders, files, depth, same_shell=suspect[0].text in EVALUATORS)
+        if changes_folder(suspect):
+            actions.hidden = actions.hidden or text[:60]
     if unseen := unknown_program(words):
         actions.hidden = actions.hidden or unseen.text
     if not words[-1].known:  # xargs adds arguments of its own
         actions.open_ended.append(_joined(list(itertools.takewhile(lambda word: word.known, words))) + " ")
 
 
-def _add_inner(actions: ShellActions, code: Word, files: Files, depth: int) -> None:
+def _add_inner(
+    actions: ShellActions, code: Word, folders: list[str], files: Files, depth: int, *, same_shell: bool
+) -> None:
     if not code.known or depth >= MAX_NESTING:
         actions.hidden = actions.hidden or code.text or "its arguments"
         return
     files.spend(len(code.text))
-    _add_script(inner := ShellActions(code.text), code.text, files, depth + 1)
+    _add_script(inner := ShellActions(code.text), code.text, folders, files, depth + 1)
     actions.suspects += inner.suspects
     actions.open_ended += inner.open_ended
     actions.accesses += inner.accesses
     actions.hidden = actions.hidden or inner.hidden
+    if same_shell and any(each.partition(" ")[0] in ("cd", "pushd", "popd") for each in inner.suspects):
+        actions.doubt = actions.hidden = code.text[:60]
 
 
 def _changes_its_own_ground(actions: ShellActions) -> str | None:

@@ -32,8 +32,9 @@ EXACT_ONLY = frozenset(
 )  # fmt: skip
 FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir", "-delete", "-fls", "-fprint", "-fprint0", "-fprintf")
 RUNNERS = frozenset(
-    {*TRANSPARENT, "chroot", "doas", "exec", "find", "flock", "ionice", "setsid", "strace", "sudo", "watch"}
+    {*TRANSPARENT, "chroot", "doas", "exec", "find", "flock", "ionice", "jobs", "setsid", "strace", "sudo", "watch"}
 )
+ELSEWHERE = {"env": r"-[iv]*C|--ch", "find": r"-(exec|ok)dir", "sudo": r"-D|--chdir"}
 EVALUATORS = ("eval", "trap", "watch")
 LEADS_ON = RUNNERS | {*SHELLS, *EVALUATORS}
 HARMLESS_VARIABLES = re.compile(
@@ -94,24 +95,37 @@ def unknown_program(words: Sequence[Word]) -> Word | None:
     return None
 
 
+def changes_folder(words: Sequence[Word]) -> bool:
+    """Whether a runner starts its command in another folder, so that relative paths mean something else."""
+    option = ELSEWHERE.get(words[0].text)
+    return option is not None and any(re.match(option, word.text) for word in words[1:])
+
+
 def inner_script(words: Sequence[Word]) -> Word | None:
     """The shell code that a command runs. It is not known if it comes from the command's input."""
     name, arguments = words[0].text, words[1:]
     if name in EVALUATORS:
-        return Word(" ".join(word.text for word in arguments), all(word.known for word in arguments))
+        arguments = arguments[1:] if arguments and arguments[0].text == "--" else arguments
+        known = all(word.known and not word.pattern for word in arguments)
+        return Word(" ".join(word.text for word in arguments), known)
     if name not in SHELLS:
         return None
     letters, operands, rest = "", [], iter(arguments)
     for word in rest:
-        if not word.text.startswith(("-", "+")):
+        if not word.text.startswith(("-", "+")) or not word.known:
             operands.append(word)
+        elif not operands and word.text in ("--rcfile", "--init-file"):
+            next(rest, None)
         elif not operands and not word.text.startswith("--"):
             letters += word.text
-            if word.text.endswith(("o", "O")):
+            for _ in re.findall("[oO]", word.text):
                 next(rest, None)
-    if "s" in letters or not operands:
+    if "s" in letters or not operands or operands[0].text.startswith(("/dev/", "/proc/")):  # as `<(...)` does too
         return Word("its input", known=False)
-    return operands[0] if "c" in letters else None
+    first = operands[0]
+    if (not first.known or first.pattern) and not re.match(r"[\w./]", first.text):  # it may turn out to be -c
+        return Word(first.text, known=False)
+    return first if "c" in letters else None
 
 
 def _bare(word: Word) -> Word:
