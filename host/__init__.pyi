@@ -64,7 +64,7 @@ from .contracts.permissions import (
 from .contracts.printable import printable
 from .contracts.ranking import rank, stems
 from .contracts.screen import EntryRenderer, KeyBinding, StatusItem, Submit, Theme, ToolRenderer, View
-from .contracts.services import Keepsake, WorkflowRunner, Workspace
+from .contracts.services import HookRunner, Keepsake, WorkflowRunner, Workspace, run_hooks
 from .contracts.skills import SkillIndex
 from .contracts.teams import Delegator, Handoff, Until
 from .contracts.toml import parse_toml
@@ -147,6 +147,7 @@ __all__ = [
     "Handoff",
     "HeldCall",
     "HookChecker",
+    "HookRunner",
     "HookhostError",
     "Host",
     "Image",
@@ -261,6 +262,7 @@ __all__ = [
     "read_folder",
     "read_front_matter",
     "run",
+    "run_hooks",
     "stems",
     "step",
     "tool",

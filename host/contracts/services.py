@@ -29,6 +29,18 @@ class Keepsake(Protocol):
     def __call__(self, path: Path, /) -> bool: ...
 
 
+class HookRunner(Protocol):
+    """Runs the user's hooks on something that another plugin is about to do. `run_hooks` asks it."""
+
+    async def __call__(self, event: str, fields: Mapping[str, Any], ctx: "Context", /) -> Mapping[str, Any]: ...
+
+
+async def run_hooks(ctx: "Context", event: str, /, **fields: Any) -> Mapping[str, Any]:
+    """What hooks answer, which is nothing if there are none. Raises `RunBlockedError` if one refuses."""
+    runner = ctx.services(HookRunner).get("default")
+    return await runner(event, fields, ctx) if runner else {}
+
+
 class WorkflowRunner(Protocol):
     """What stands behind `run`, `resume` and `as_tool` of a `Workflow`."""
 

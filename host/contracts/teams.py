@@ -53,6 +53,8 @@ class Until:
 
 
 class Delegator(Protocol):
-    """Runs an agent for a tool call. The `agents` plugin provides it."""
+    """Runs an agent for a tool call. The `agents` plugin provides it. The result's details have the `session_id`."""
 
-    async def __call__(self, agent: "Agent", prompt: str, ctx: "Context", /) -> ToolResult: ...
+    async def __call__(
+        self, agent: "Agent", prompt: str, ctx: "Context", /, *, background: bool = False
+    ) -> ToolResult: ...

@@ -214,15 +214,18 @@ class Context(HostContext):
         specs = [*projection.declared.values(), *([tool.spec_among((name,))] if tool else ())]
         return projection.model is None or can_append(self._run, specs)
 
-    def hold_reply(self, until: Awaitable[object] | None = None) -> None:
+    def hold_reply(
+        self, until: Awaitable[object] | None = None, *, shown_as: Callable[[str], Awaitable[str]] | None = None
+    ) -> None:
         """From an async handler of PreModelCall: show none of the reply, and run none of its calls, for now.
 
         `until` is a check of the prompt, which runs beside the request. If it raises, that error ends the run, and
-        the prompt is withdrawn. With no `until`, the text is shown once PostModelCall's handlers have passed it.
+        the prompt is withdrawn. With no `until`, the text is shown once PostModelCall's handlers have passed it,
+        or in its place what `shown_as(text)` returns.
         """
         run = self._run
         if until is None:
-            run.hold.whole = True
+            run.hold.whole, run.hold.shown_as = True, shown_as or run.hold.shown_as
             return
 
         def interrupt_on_failure(check: asyncio.Future[object]) -> None:

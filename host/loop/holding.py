@@ -1,6 +1,7 @@
 """Holds a reply back, from every screen and from its tools, until a plugin's check has ended."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from ..contracts.messages import AssistantMessage, Text
@@ -16,6 +17,7 @@ class Hold:
     def __init__(self, outlet: Outlet) -> None:
         self.checks: list[asyncio.Future[Any]] = []
         self.whole = False
+        self.shown_as: Callable[[str], Awaitable[str]] | None = None
         self._outlet = outlet
         self._deltas: list[Event[Any]] = []
 
@@ -44,10 +46,10 @@ class Hold:
 
     async def show(self, reply: AssistantMessage) -> None:
         """For a reply that was held whole, emit the text that its handlers left."""
-        whole, self.whole = self.whole, False
-        for block in reply.content if whole else ():
-            if isinstance(block, Text):
-                await self._outlet.emit(TextDelta(text=block.text))
+        texts = [block.text for block in reply.content if isinstance(block, Text)] if self.whole else []
+        shown_as, self.whole, self.shown_as = self.shown_as, False, None
+        for text in [await shown_as(reply.text)] if shown_as and reply.text else texts:
+            await self._outlet.emit(TextDelta(text=text))
 
     async def abandon(self) -> bool:
         """End the checks, and say whether the prompt failed to pass any of them."""

@@ -25,10 +25,11 @@ class Settings(Data):
 
 @hookimpl
 def register(registry: Registry) -> None:
-    async def delegate(agent: Agent, prompt: str, ctx: Context) -> ToolResult:
+    async def delegate(agent: Agent, prompt: str, ctx: Context, *, background: bool = False) -> ToolResult:
         from .children import Children
 
-        return await Children.of(ctx.as_plugin(registry.plugin)).delegate(agent, prompt, ctx.as_plugin(registry.plugin))
+        ctx = ctx.as_plugin(registry.plugin)
+        return await Children.of(ctx).delegate(agent, prompt, ctx, background=background, named=background)
 
     registry.settings(Settings)
     registry.provide(Delegator, delegate)

@@ -7,6 +7,7 @@ from typing import TypedDict, get_args
 from ...contracts.entries import StateEntry
 from ...contracts.model import Effort
 from ...contracts.permissions import PermissionMode
+from ...contracts.services import run_hooks
 from ...errors import ConfigError, choices
 from ...events import ChoiceMade
 from ...registry.api import service_kind
@@ -43,13 +44,14 @@ def follow_choices(run: RunState) -> None:
 
 
 async def checked(run: RunState, wanted: Choices) -> dict[str, str]:
-    """Each choice by its proper name. If any is wrong, none is made."""
+    """Each choice by its proper name. If any is wrong or refused, none is made."""
     found: dict[str, str] = {}
     for name, value in wanted.items():
         text = str(value).strip()
         match name:
             case "model":
                 found[name] = (await find_model(run, text)).name
+                await run_hooks(run.context_for("host"), "PreModelSwitch", to_model=found[name], requested_model=text)
             case "effort":
                 found[name] = _among(EFFORTS, text, "effort")
             case "mode":
