@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 import pycurl
@@ -15,28 +14,30 @@ OPTIONS = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.ACCEPT_ENCODING: "gzip, deflate",
     pycurl.CONNECTTIMEOUT: 20,  # after that, the model itself watches for progress
+    pycurl.DNS_CACHE_TIMEOUT: 0,  # it keeps failures too, for longer than our retries last
     pycurl.NOSIGNAL: 1,
     pycurl.SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
     pycurl.PROXY_SSL_OPTIONS: pycurl.SSLOPT_NATIVE_CA,
     pycurl.TCP_KEEPALIVE: 1,  # or a router may forget the connection while the model thinks in silence
-}
-CERTIFICATE_VARIABLES = {
-    pycurl.CAINFO: "SSL_CERT_FILE",
-    pycurl.CAPATH: "SSL_CERT_DIR",
-    pycurl.PROXY_CAINFO: "SSL_CERT_FILE",
-    pycurl.PROXY_CAPATH: "SSL_CERT_DIR",
 }
 LASTING_FAULTS = {
     pycurl.E_PEER_FAILED_VERIFICATION: "To trust an authority of your own, set SSL_CERT_FILE.",
     pycurl.E_SSL_CACERT_BADFILE: "Check SSL_CERT_FILE and SSL_CERT_DIR.",
     pycurl.E_URL_MALFORMAT: "Check the base URL. A space, or an @ in a password, must be percent-encoded.",
 }
+CHECK_PROXY = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
+NOT_SENT_AGAIN = (pycurl.E_ABORTED_BY_CALLBACK, pycurl.E_SEND_FAIL_REWIND)
 
 
 class ConnectionFailed(Exception):
-    def __init__(self, code: int, message: str) -> None:
-        self.lasting = code in LASTING_FAULTS
-        super().__init__(f"{message}. {LASTING_FAULTS[code]}" if self.lasting else message)
+    def __init__(self, status: int, code: int, message: str) -> None:
+        advice = CHECK_PROXY if status == 407 else LASTING_FAULTS.get(code)
+        if code in NOT_SENT_AGAIN:
+            message = "it was closed before any answer"
+        elif message.startswith("Unsupported proxy"):  # libcurl goes on to quote the URL, with its password
+            message, advice = "the proxy's URL is not valid", CHECK_PROXY
+        self.lasting = advice is not None
+        super().__init__(f"{message}. {advice}" if advice else message)
 
 
 class Response:
@@ -47,6 +48,8 @@ class Response:
         self.headers: dict[str, str] = {}
         self._unread = bytearray()
         self._news = asyncio.Event()
+        self._sent = False
+        curl.setopt(pycurl.PREREQFUNCTION, self._send_once)
         curl.setopt(pycurl.HEADERFUNCTION, self._take_header)
         curl.setopt(pycurl.WRITEFUNCTION, self._take_piece)
         self.transfer = transfers.add_handle(curl)
@@ -58,7 +61,7 @@ class Response:
             self._news.clear()
             await self._news.wait()
         if not self._unread and (error := self.transfer.exception()):
-            raise ConnectionFailed(*error.args) from error
+            raise ConnectionFailed(self.status, *error.args) from None
 
     def __aiter__(self) -> "Response":
         return self
@@ -69,6 +72,11 @@ class Response:
             raise StopAsyncIteration
         piece, self._unread = self._unread, bytearray()
         return piece
+
+    def _send_once(self, *_addresses: object) -> int:
+        """When a reused connection dies, libcurl sends the request again, although it may have been paid for."""
+        again, self._sent = self._sent, True
+        return pycurl.PREREQFUNC_ABORT if again else pycurl.PREREQFUNC_OK
 
     def _take_header(self, raw: bytes) -> None:
         line = raw.decode("latin-1").strip()
@@ -89,11 +97,10 @@ class Response:
 class Connections:
     """They are kept open between requests."""
 
-    def __init__(self) -> None:
+    def __init__(self, network: Mapping[int, bytes]) -> None:
         self._transfers = pycurl.AsyncCurlMulti()
         self._transfers.setopt(pycurl.M_MAXCONNECTS, 1000)
-        paths = {option: os.fsencode(os.environ.get(name, "")) for option, name in CERTIFICATE_VARIABLES.items()}
-        self._options = {**OPTIONS, **{option: path for option, path in paths.items() if path}}
+        self._options = {**OPTIONS, **network}
 
     @contextlib.asynccontextmanager
     async def post(self, url: str, lines: list[str], body: bytes) -> AsyncIterator[Response]:

@@ -10,6 +10,7 @@ from hookhost import ConfigError, ModelError
 from .clients import Clients
 from .curl import ConnectionFailed, Connections, Response, header_lines
 from .failures import classify
+from .network import network_options
 from .sse import MAX_EVENT_BYTES, EventReader
 from .wire import DONE, Json
 
@@ -18,14 +19,17 @@ MAX_ERROR_BYTES = 64_000
 
 
 class HttpTransport:
-    def __init__(self, clients: Clients, url: str, source: str, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, clients: Clients, url: str, source: str, headers: Mapping[str, str], env: Mapping[str, str]
+    ) -> None:
         """`source` names the variable or setting that the URL came from."""
         if not (server := _server_of(url)):
             raise ConfigError(f"{source} must be a URL that starts with http:// or https://.")
         self._url, self._server = url, server
         self._headers = {"content-type": "application/json", "user-agent": "hookhost", **headers}
         self._usual_lines = self._lines_with({})
-        self._connections = clients.get("http", Connections, Connections.close)
+        network = network_options(url, env)
+        self._connections = clients.get(f"http {network}", lambda: Connections(network), Connections.close)
 
     async def __call__(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         reader = EventReader()

@@ -111,7 +111,7 @@ def _anthropic_with_key(key: str, env: Env, clients: Clients) -> HttpTransport:
     headers = {"accept": "application/json", "anthropic-version": API_VERSION, "authorization": f"Bearer {key}"}
     headers |= {header.strip().lower(): value.strip() for header, colon, value in custom if colon}
     url = _joined(env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com", "v1/messages")
-    return HttpTransport(clients, url, "ANTHROPIC_BASE_URL", headers)
+    return HttpTransport(clients, url, "ANTHROPIC_BASE_URL", headers, env)
 
 
 def _compatible_server(prefix: str, path: str, settings: Settings, env: Env, clients: Clients) -> Transport:
@@ -130,7 +130,8 @@ def _compatible_server(prefix: str, path: str, settings: Settings, env: Env, cli
     key = _key(env, variable) if variable else None
     if needs_key and not key:
         raise ConfigError(f"Models of {prefix} need a key: set {variable}.")
-    return HttpTransport(clients, _joined(base, path), source, {"authorization": f"Bearer {key}"} if key else {})
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    return HttpTransport(clients, _joined(base, path), source, headers, env)
 
 
 def _ollama_url(env: Env) -> str:

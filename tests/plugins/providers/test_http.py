@@ -1,15 +1,20 @@
 import asyncio
+import contextlib
 import gzip
 import json
+import os
 import random
+import re
 import socket
 import ssl
 import threading
+import traceback
 
 import pytest
 import trustme
 
 from hookhost import Agent, ConfigError, Host, RunFailedError
+from hookhost.events import ModelRetry
 from hookhost_plugins.providers import curl, sse
 from support.server import ModelServer
 
@@ -17,9 +22,15 @@ HELLO = {"choices": [{"delta": {"content": "Hello."}, "finish_reason": "stop"}]}
 STREAM = f"data: {json.dumps(HELLO)}\n\ndata: [DONE]\n\n".encode()
 
 
-async def ask(model="anthropic/claude-sonnet-5-6", retries=0):
+async def ask(model="anthropic/claude-sonnet-5-6", retries=0, **options):
     async with Host(settings={"max_retries": retries, "retry_delay": 0}) as host:
-        return (await host.run(Agent(model=model), "Go.")).output
+        return (await host.run(Agent(model=model), "Go.", **options)).output
+
+
+@pytest.fixture(autouse=True)
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture
@@ -51,9 +62,9 @@ def answer_with(listen, monkeypatch):
 
 @pytest.fixture
 def secure(monkeypatch, tmp_path):
-    """A model server behind TLS, whose certificate is for 127.0.0.1 and from an authority of our own."""
+    """A model server behind TLS, whose certificate is for two of its names, and from an authority of our own."""
     authority, context, server = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ModelServer()
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.issue_cert("127.0.0.1", "models.localhost").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "autorité.pem")
     server.socket, server.default = context.wrap_socket(server.socket, server_side=True), "Hello."
     server.url = server.url.replace("http:", "https:")
@@ -92,8 +103,16 @@ async def test_a_server_with_a_wrong_certificate_gets_no_request_and_no_retry(se
     assert not secure.requests
 
 
-@pytest.mark.parametrize(("scheme", "exempt"), [("http", False), ("https", False), ("http", True)])
-async def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(secure, listen, monkeypatch, scheme, exempt):
+@pytest.mark.parametrize(
+    ("scheme", "no_proxy", "exempt"),
+    [
+        ("http", "elsewhere.invalid", False), ("https", "", False), ("http", "models.localhost:1", False),
+        ("http", "models.localhost", True), ("http", "a, *.localhost", True), ("http", "a,*", True),
+        ("http", "a models.localhost:PORT", True),
+    ],
+)  # fmt: skip
+async def test_https_goes_through_the_runs_proxy_unless_it_is_exempt(secure, listen, scheme, no_proxy, exempt):
+    """libcurl knows, with no look-up, that a name under localhost is this machine."""
     tunnels = []
 
     async def copy(reader, writer):
@@ -107,13 +126,65 @@ async def test_https_goes_through_the_proxy_unless_no_proxy_names_the_host(secur
         writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
         await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer), return_exceptions=True)
 
-    for name in ("https_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
     address = await listen(tunnel, secure.socket.context if scheme == "https" else None)
-    monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://{address}")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1" if exempt else "elsewhere.invalid")
-    assert await ask() == "Hello."
-    assert tunnels == ([] if exempt else [[b"CONNECT", secure.url.removeprefix("https://").encode()]])
+    port = str(secure.server_address[1])
+    env = {"HTTPS_PROXY": f"{scheme}://{address}", "NO_PROXY": no_proxy.replace("PORT", port)}
+    env |= {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": f"https://models.localhost:{port}"}
+    assert await ask(env=env) == "Hello."
+    assert tunnels == ([] if exempt else [[b"CONNECT", f"models.localhost:{port}".encode()]])
+
+
+@pytest.mark.parametrize(("host", "proxied"), [("models.localhost", True), ("127.0.0.1", False)])
+async def test_http_proxy_counts_in_upper_case_but_not_for_this_machine(server, answer_with, host, proxied):
+    await answer_with("200 OK\r\ncontent-type: text/event-stream", STREAM)
+    server.default = "Directly."
+    env = {
+        "HTTP_PROXY": os.environ["OPENAI_BASE_URL"],
+        "OPENAI_BASE_URL": server.url.replace("127.0.0.1", host) + "/v1",
+    }
+    assert await ask("openai/any", env=env) == ("Hello." if proxied else "Directly.")
+
+
+@pytest.mark.parametrize("proxy", ["http://me:hunter2@{}", "htp://me:hunter2@{}", "http://me:hunter2/@{}"])
+async def test_a_wrong_proxy_url_or_password_is_neither_tried_again_nor_quoted(listen, proxy):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Who are you\r\ncontent-length: 0\r\n\r\n")
+        writer.close()
+
+    address = await listen(refuse)
+    env = {"HTTPS_PROXY": proxy.format(address), "OPENAI_BASE_URL": f"https://models.localhost:{address.split(':')[1]}"}
+    with pytest.raises(RunFailedError, match=r"any failed: .*Check HTTPS_PROXY") as raised:
+        await ask("openai/any", retries=1, env=env)
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("size", [1, 3_000_000])
+@pytest.mark.parametrize("retries", [0, 1])
+async def test_a_request_on_a_kept_connection_that_dies_is_sent_again_only_as_a_retry(
+    listen, monkeypatch, retries, size
+):
+    requests, events = [], []
+
+    async def serve(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError):
+            while True:
+                head = await reader.readuntil(b"\r\n\r\n")
+                requests.append(await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1])))
+                if len(requests) == 2:
+                    return
+                writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n")
+                writer.write(b"content-length: %d\r\n\r\n%b" % (len(STREAM), STREAM))
+
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://{await listen(serve)}/v1")
+    async with Host(
+        plugins=["providers"], settings={"max_retries": retries, "retry_delay": 0}, listener=events.append
+    ) as host:
+        await host.run(Agent(model="openai/any"), "Go.")
+        with contextlib.nullcontext() if retries else pytest.raises(RunFailedError, match="closed before any answer"):
+            await host.run(Agent(model="openai/any"), "a" * size)
+    assert len(requests) == 2 + retries
+    assert sum(isinstance(each, ModelRetry) for each in events) == retries
 
 
 async def test_a_base_url_keeps_its_query(server, monkeypatch):
