@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
+from pydantic_core import core_schema
 
-from .data import CleanText, Data, JsonObject, JsonValue
+from .data import CleanText, Data, JsonObject, JsonValue, UnlessJson
 from .images import Image
 from .tools import ToolSpec
 
@@ -59,8 +60,9 @@ if TYPE_CHECKING:
     Content = Blocks[Text | Image]
     ReplyContent = Blocks[Text | Thinking | ToolCall | Opaque]
 else:
+    _LENIENT = UnlessJson(core_schema.no_info_before_validator_function, _as_blocks)
     Content, ReplyContent = (
-        Annotated[tuple[Annotated[kinds, Field(discriminator="type")], ...], BeforeValidator(_as_blocks)]
+        Annotated[tuple[Annotated[kinds, Field(discriminator="type")], ...], _LENIENT]
         for kinds in (Text | Image, Text | Thinking | ToolCall | Opaque)
     )
 
