@@ -6,6 +6,7 @@ A resume is the real command, from its start until a loopback server has the who
 import asyncio
 import collections
 import gc
+import io
 import itertools
 import json
 import os
@@ -19,16 +20,18 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+from PIL import Image as Pillow
 from pydantic import TypeAdapter
 
-from hookhost import Agent, Entry, Host, ToolCall, UserMessage
+from hookhost import Agent, Entry, Host, Image, ToolCall, UserMessage
 from hookhost.events import Rewrite, ToolStart, TransformContext
 from hookhost.testing import FakeModel, call
 
 SIZE = 50_000_000
+LIVE = 4_500_000  # bytes since the last compaction: as text, about what a window of a million tokens lets pile up
 TRIES = 5
-# Bytes in each result, and turns between compactions.
-SHAPES = {"2 KB results": (2000, 200), "20 KB results": (20_000, 20)}
+# Bytes in each result (None for an image), and turns between compactions.
+SHAPES = {"2 KB results": (2000, 200), "20 KB results": (20_000, 20), "1 MB images": (None, 5)}
 # By whether it was compacted as it grew: whether the resume may compact it. No real model takes one that is sent whole.
 HISTORIES = {True: {"compacted": True}, False: {"compacted by the resume": True, "sent whole": False}}
 REPLY = [
@@ -60,17 +63,25 @@ def source(chance, size):
     return "".join(line.format(chance.getrandbits(24), chance.getrandbits(40)) for _ in range(size // 48))
 
 
+def picture(chance):
+    Pillow.frombytes("RGB", (500, 500), chance.randbytes(750_000)).save(file := io.BytesIO(), "PNG")
+    return Image.from_bytes(file.getvalue())
+
+
 async def write_session(home, project, result_size, compact_every):
-    """With the host's own loop, so that the log holds all that a real one does. Each prompt takes ten turns."""
+    """With the host's own loop, so that the log holds all that a real one does."""
     chance = random.Random(1)
 
-    def read(file_path: str) -> str:
-        return source(chance, result_size)
+    def read(file_path: str):
+        return source(chance, result_size) if result_size else picture(chance)
+
+    def written():
+        return sum(each.stat().st_size for each in home.glob("sessions/*/*.jsonl"))
 
     def replies():
         turn = 0
-        while sum(each.stat().st_size for each in home.glob("sessions/*/*.jsonl")) < SIZE:
-            for _ in range(9):
+        while written() < SIZE:
+            for _ in range(9 if result_size else 1):
                 turn += 1
                 input = {"file_path": f"src/module_{turn}.py"}
                 yield ["I will read the next file.", ToolCall(id=f"toolu_{turn:024}", name="read", input=input)]
@@ -80,7 +91,7 @@ async def write_session(home, project, result_size, compact_every):
 
     @TransformContext.on
     def compact(event):
-        if compact_every and len(event.messages) > 2 * compact_every:
+        if compact_every and len(event.messages) > 2 * compact_every and written() < SIZE - LIVE:
             return Rewrite(messages=[UserMessage(content=source(chance, 4000), source="compact"), *event.messages[-2:]])
         return None
 

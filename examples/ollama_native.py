@@ -46,7 +46,7 @@ class Ollama:
     async def respond(self, request: ModelRequest, emit: Emit) -> AssistantMessage:
         import httpx2  # late, so that the plugin costs nothing at the start
 
-        sent = await emit(ProviderRequest(model=self.name, headers={}, body=self.encode(request)))
+        sent = await emit(ProviderRequest(model=self.name, headers={}, payload=self.encode(request)))
         text, calls = "", []
         try:
             async with (

@@ -1,5 +1,9 @@
 """Events of one model request."""
 
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer
+
 from ..contracts.data import CleanText
 from ..contracts.messages import AssistantMessage, StopReason, Usage
 from ..contracts.model import Effort
@@ -48,14 +52,21 @@ class RequestEnd(Event[None]):
 
 
 class ProviderRequest(Event[Rewrite]):
-    """Fires just before a provider sends a request. `body` is its JSON; `headers` leaves out the credentials."""
+    """Fires just before a provider sends a request. `body` is its JSON; `headers` leaves out the credentials.
+
+    The provider gives the body as `payload`: bytes, or something with a length that `bytes()` reads when asked.
+    """
 
     rewritable = ("headers",)
-    bulky = frozenset({"body"})
+    bulky = frozenset({"payload"})
 
     model: str
     headers: dict[str, str]
-    body: bytes
+    payload: Annotated[Any, PlainSerializer(bytes, return_type=bytes)]
+
+    @property
+    def body(self) -> bytes:
+        return bytes(self.payload)
 
 
 class TextDelta(Event[Rewrite]):

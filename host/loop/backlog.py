@@ -32,7 +32,7 @@ class Backlog:
         if type(event) is PermissionRequest and self in self._run.unread:
             self._run.unread[self] += 1
         elif type(event) is ProviderRequest:
-            self._bytes += len(event.body)
+            self._bytes += len(event.payload)
         if len(self._events) > MAX_EVENTS or self._bytes > MAX_BYTES:
             self._ended = self._overflowed = True
 
@@ -54,7 +54,7 @@ class Backlog:
                     run.unread[self] = max(run.unread[self] - 1, 0)
                     run.nudge.set()
                 elif type(event) is ProviderRequest:
-                    self._bytes -= len(event.body)
+                    self._bytes -= len(event.payload)
             if self._overflowed:
                 limit = f"{MAX_EVENTS:,} events or {MAX_BYTES:,} bytes"
                 raise LimitReachedError(f"The reader fell over {limit} behind the run, and missed the rest.")

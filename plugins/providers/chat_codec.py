@@ -24,10 +24,11 @@ from hookhost import (
 )
 from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 
+from .body import Body, Payload
 from .catalogue import Facts
 from .failures import classify
 from .settings import Settings
-from .wire import DONE, NO_TEXT, Body, Delta, Json, safe_name, tool_call
+from .wire import DONE, NO_TEXT, Delta, Json, safe_name, tool_call
 
 MAX_CALL_ID = 40
 STOP_REASONS: dict[str, StopReason] = {"tool_calls": "tool_use", "length": "length", "content_filter": "refusal"}
@@ -47,7 +48,7 @@ class ChatCodec(NamedTuple):
     facts: Facts
     settings: Settings
 
-    def encode(self, request: ModelRequest) -> tuple[bytes, dict[str, str]]:
+    def encode(self, request: ModelRequest) -> tuple[Payload, dict[str, str]]:
         body: Body = request.cache.setdefault(self.name, Body())
         prefix, _, model = self.name.partition("/")
         fields: Json = {"model": model, "stream": True, "stream_options": {"include_usage": True}}

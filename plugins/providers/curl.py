@@ -8,6 +8,8 @@ import pycurl
 
 from hookhost import ConfigError
 
+from .body import Payload
+
 MAX_UNREAD_BYTES = 64_000_000
 MAX_SEND_BUFFER = 1 << 19
 OPTIONS = {
@@ -103,14 +105,14 @@ class Connections:
         self._options = {**OPTIONS, **network}
 
     @contextlib.asynccontextmanager
-    async def post(self, url: str, lines: list[str], body: bytes) -> AsyncIterator[Response]:
+    async def post(self, url: str, lines: list[str], body: Payload) -> AsyncIterator[Response]:
         """`lines` are from `header_lines`."""
         with contextlib.closing(pycurl.Curl()) as curl:
             for option, value in self._options.items():
                 curl.setopt(option, value)
             curl.setopt(pycurl.URL, url.encode())
             curl.setopt(pycurl.HTTPHEADER, lines)
-            curl.setopt(pycurl.POSTFIELDS, body)
+            _set_body(curl, body)
             curl.setopt(pycurl.UPLOAD_BUFFERSIZE, min(len(body) + 1024, MAX_SEND_BUFFER))  # each request clears its own
             response = Response(self._transfers, curl)
             try:
@@ -124,6 +126,22 @@ class Connections:
 
     async def close(self) -> None:
         await self._transfers.aclose()
+
+
+def _set_body(curl: pycurl.Curl, body: Payload) -> None:
+    if isinstance(body, bytes):
+        curl.setopt(pycurl.POSTFIELDS, body)
+        return
+    sent = 0
+
+    def read(most: int) -> bytes:
+        nonlocal sent
+        sent += len(piece := body.piece(sent, most))
+        return piece
+
+    curl.setopt(pycurl.POST, 1)
+    curl.setopt(pycurl.POSTFIELDSIZE_LARGE, len(body))
+    curl.setopt(pycurl.READFUNCTION, read)
 
 
 def header_lines(headers: Mapping[str, str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from hookhost import ConfigError, ModelError
 
+from .body import Payload
 from .clients import Clients
 from .curl import ConnectionFailed, Connections, Response, header_lines
 from .failures import classify
@@ -31,7 +32,7 @@ class HttpTransport:
         network = network_options(url, env)
         self._connections = clients.get(f"http {network}", lambda: Connections(network), Connections.close)
 
-    async def __call__(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         reader = EventReader()
         async with self._response(body, headers, "text/event-stream") as response:
             while True:
@@ -41,7 +42,7 @@ class HttpTransport:
                 if not piece:
                     return
 
-    async def post(self, body: bytes, headers: Mapping[str, str]) -> Json:
+    async def post(self, body: Payload, headers: Mapping[str, str]) -> Json:
         async with self._response(body, headers, "application/json") as response:
             return dict(json.loads(await _read(response, MAX_EVENT_BYTES)))
 
@@ -52,7 +53,7 @@ class HttpTransport:
         return list(header_lines(headers))
 
     @contextlib.asynccontextmanager
-    async def _response(self, body: bytes, extra: Mapping[str, str], kind: str) -> AsyncIterator[Response]:
+    async def _response(self, body: Payload, extra: Mapping[str, str], kind: str) -> AsyncIterator[Response]:
         lines = self._lines_with(extra) if extra else self._usual_lines
         try:
             async with self._connections.post(self._url, lines, body) as response:

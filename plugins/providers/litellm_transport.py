@@ -7,6 +7,7 @@ from typing import Any
 
 from hookhost import ConfigError, ModelError, did_you_mean
 
+from .body import Payload
 from .failures import classify
 from .wire import Json
 
@@ -32,8 +33,8 @@ class LitellmTransport:
                 hint = did_you_mean(prefix, [*known, *other_prefixes])
                 raise ConfigError(f"No provider is named {prefix}, in the model {name}.{hint}") from None
 
-    async def __call__(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
-        arguments = json.loads(body) | {"model": self._name, "extra_headers": dict(headers) or None}
+    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+        arguments = json.loads(bytes(body)) | {"model": self._name, "extra_headers": dict(headers) or None}
         try:
             stream: Any = await litellm.acompletion(**arguments, max_retries=0, num_retries=0, drop_params=True)
             try:

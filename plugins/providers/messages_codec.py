@@ -17,6 +17,7 @@ from hookhost import (
 )
 from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 
+from .body import Payload
 from .catalogue import Facts
 from .failures import classify
 from .hosted import unanswered
@@ -53,9 +54,9 @@ class MessagesCodec(NamedTuple):
             return None
         return "any" if self.name.startswith("anthropic/") and self.facts.system_role else "found"
 
-    def encode(self, request: ModelRequest, *, warming: bool = False) -> tuple[bytes, dict[str, str]]:
-        if (conversation := request.cache.get(self.name)) is None:
-            conversation = request.cache[self.name] = Conversation(self.name, self.takes_added_tools)
+    def encode(self, request: ModelRequest, *, warming: bool = False) -> tuple[Payload, dict[str, str]]:
+        if (conversation := request.cache.get(key := (self.name, self.takes_added_tools))) is None:
+            conversation = request.cache[key] = Conversation(*key)
         count, over, latest = conversation.new_in(request.messages)
         inline = conversation.takes_added_tools == "any"
         fields = {"model": self.name.partition("/")[2], "stream": True, **self._effort_fields(request.effort)}

@@ -17,8 +17,9 @@ from hookhost import (
     ToolSpec,
 )
 
+from .body import Body
 from .hosted import HOSTED_TOOLS, unanswered
-from .wire import NO_TEXT, Body, Json, safe_name
+from .wire import NO_TEXT, Json, safe_name
 
 
 def definition(tool: ToolSpec) -> Json:

@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from hookhost import AssistantMessage, Emit, ModelError, ModelRequest, Price, Usage, did_you_mean
 from hookhost.events import ProviderRequest
 
+from .body import Payload
 from .catalogue import known_names
 from .messages_codec import MessagesCodec, usage_of
 from .wire import Codec, Json
@@ -22,12 +23,12 @@ DELTA_CHARACTERS = 32  # added for each, so that a million is the most however s
 
 
 class Transport(Protocol):
-    def __call__(self, body: bytes, headers: Mapping[str, str], /) -> AsyncGenerator[Json, None]:
+    def __call__(self, body: Payload, headers: Mapping[str, str], /) -> AsyncGenerator[Json, None]:
         """Send a body, with these extra headers, and yield the stream's events. Failures are `ModelError`s."""
 
 
 class MessagesTransport(Transport, Protocol):
-    async def post(self, body: bytes, headers: Mapping[str, str], /) -> Json:
+    async def post(self, body: Payload, headers: Mapping[str, str], /) -> Json:
         """The same, for an answer that is not streamed."""
 
 
@@ -42,7 +43,7 @@ class WireModel:
 
     async def respond(self, request: ModelRequest, emit: Emit) -> AssistantMessage:
         body, headers = self.codec.encode(request)
-        sent = await emit(ProviderRequest(model=self.name, headers=headers, body=body))
+        sent = await emit(ProviderRequest(model=self.name, headers=headers, payload=body))
         decoder, now = self.codec.decoder(), asyncio.get_running_loop().time
         slack = self.timeout / 20  # moving a timer costs more than decoding a delta, so it is moved in steps
         renew_at, size, others = now() + slack, 0, 0
@@ -50,7 +51,7 @@ class WireModel:
             try:
                 async with (
                     asyncio.timeout_at(renew_at + self.timeout) as limit,
-                    contextlib.aclosing(self.transport(sent.body, sent.headers)) as events,
+                    contextlib.aclosing(self.transport(body, sent.headers)) as events,
                 ):
                     async for event in events:
                         deltas = decoder.feed(event)
@@ -111,7 +112,7 @@ class MessagesModel(WireModel):
         if not self.codec.can_warm(request):
             return None
         body, headers = self.codec.encode(request, warming=True)
-        sent = await emit(ProviderRequest(model=self.name, headers=headers, body=body))
+        sent = await emit(ProviderRequest(model=self.name, headers=headers, payload=body))
         with self._failures_explained():
             async with asyncio.timeout(self.timeout):
-                return usage_of((await self.transport.post(sent.body, sent.headers))["usage"])
+                return usage_of((await self.transport.post(body, sent.headers))["usage"])

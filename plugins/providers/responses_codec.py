@@ -23,10 +23,11 @@ from hookhost import (
 )
 from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 
+from .body import Body, Payload
 from .catalogue import Facts
 from .failures import classify
 from .settings import Settings
-from .wire import NO_TEXT, Body, Delta, Json, safe_name, tool_call
+from .wire import NO_TEXT, Delta, Json, safe_name, tool_call
 
 STOP_REASONS: dict[str | None, StopReason] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
@@ -36,8 +37,8 @@ class ResponsesCodec(NamedTuple):
     facts: Facts
     settings: Settings
 
-    def encode(self, request: ModelRequest) -> tuple[bytes, dict[str, str]]:
-        body: Body = request.cache.setdefault(self.name, Body("input"))
+    def encode(self, request: ModelRequest) -> tuple[Payload, dict[str, str]]:
+        body: Body = request.cache.setdefault((self.name, "input"), Body("input"))
         model = self.name.partition("/")[2]
         fields: Json = {"model": model, "stream": True, "store": False, "include": ["reasoning.encrypted_content"]}
         if self.settings.max_tokens:

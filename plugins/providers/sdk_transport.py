@@ -13,6 +13,7 @@ from botocore.exceptions import BotoCoreError
 
 from hookhost import ConfigError, ModelError
 
+from .body import Payload
 from .clients import Clients
 from .failures import classify
 from .wire import Json
@@ -40,19 +41,21 @@ class SdkTransport:
         except (anthropic.AnthropicError, ValueError, BotoCoreError) as error:
             raise ConfigError(f"{platform}: {error}") from error
 
-    async def __call__(self, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         with self._failures_classified():
             async with await self._post(body, headers, stream=True, stream_cls=anthropic.AsyncStream[object]) as stream:
                 async for event in stream:
                     yield event
 
-    async def post(self, body: bytes, headers: Mapping[str, str]) -> Json:
+    async def post(self, body: Payload, headers: Mapping[str, str]) -> Json:
         with self._failures_classified():
             return dict(await self._post(body, headers))
 
-    async def _post(self, body: bytes, headers: Mapping[str, str], **how: object) -> Any:
+    async def _post(self, body: Payload, headers: Mapping[str, str], **how: object) -> Any:
         # Bedrock and Vertex move the model's name into the URL, so their clients need the body parsed.
-        payload = {"body": json.loads(body)} if self._platform in ("bedrock", "vertex") else {"content": body}
+        payload = (
+            {"body": json.loads(bytes(body))} if self._platform in ("bedrock", "vertex") else {"content": bytes(body)}
+        )
         options = {"headers": dict(headers)}
         return await self._client.post("/v1/messages", cast_to=object, options=options, **how, **payload)
 

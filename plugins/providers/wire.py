@@ -1,16 +1,15 @@
 """What the codecs share."""
 
 import hashlib
-import io
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
-
-from pydantic_core import to_json
 
 from hookhost import AssistantMessage, ModelRequest, ToolCall
 from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
+
+from .body import Payload
 
 Json = dict[str, Any]
 Delta = TextDelta | ThinkingDelta | ToolCallDelta
@@ -31,38 +30,10 @@ class Decoder(Protocol):
 
 
 class Codec(Protocol):
-    def encode(self, request: ModelRequest) -> tuple[bytes, dict[str, str]]:
+    def encode(self, request: ModelRequest) -> tuple[Payload, dict[str, str]]:
         """The body, and the headers that it needs."""
 
     def decoder(self) -> Decoder: ...
-
-
-class Body:
-    """A conversation's requests, each written over the last. `count` messages are settled, and never encoded again.
-
-    BytesIO hands out its bytes without a copy, and copies them only if they are still in use when it next changes.
-    """
-
-    def __init__(self, key: str = "messages") -> None:
-        self.count, self._opening = 0, f',"{key}":['.encode()
-        self._buffer, self._head, self._end = io.BytesIO(), b"", 0
-
-    def write(self, fields: Json, count: int, settled: Iterable[Json], latest: Iterable[Json] = ()) -> bytes:
-        """`settled` are the messages from `self.count` up to `count`. `latest` follow them in this request alone."""
-        if (head := to_json(fields)[:-1] + self._opening) != self._head:
-            self._buffer = io.BytesIO(head + memoryview(self._buffer.getvalue())[len(self._head) : self._end])
-            self._head, self._end = head, self._end + len(head) - len(self._head)
-        self._buffer.seek(self._end)
-        self._append(settled)
-        self.count, self._end = count, self._buffer.tell()
-        self._append(latest)
-        self._buffer.write(b"]}")
-        self._buffer.truncate()
-        return self._buffer.getvalue()
-
-    def _append(self, messages: Iterable[Json]) -> None:
-        for message in messages:
-            self._buffer.writelines((b"," * (self._buffer.tell() > len(self._head)), to_json(message)))
 
 
 def safe_name(text: str, limit: int = 64) -> str:

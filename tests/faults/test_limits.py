@@ -460,7 +460,7 @@ async def test_a_tool_that_floods_fails_and_the_run_goes_on(act, problem):
     "make",
     [
         lambda: itertools.repeat(TextDelta(text="x"), 300_000),
-        lambda: (ProviderRequest(model="m", headers={}, body=body) for body in [bytes(10 * MB)] * 100),
+        lambda: (ProviderRequest(model="m", headers={}, payload=body) for body in [bytes(10 * MB)] * 100),
     ],
     ids=["deltas", "requests"],
 )

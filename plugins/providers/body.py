@@ -1,0 +1,105 @@
+"""The bytes of a conversation's requests."""
+
+import io
+import os
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic_core import to_json
+
+MAX_HELD_BYTES = 8_000_000  # more than any window's text. Images go past it, and should not be in memory twice.
+
+
+class Spool:
+    """A file with no name, which only grows, and lasts as long as a request needs it."""
+
+    def __init__(self) -> None:
+        import tempfile
+
+        self.size, self._file = 0, tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, content: memoryview) -> None:
+        self._file.seek(self.size)
+        self._file.write(content)
+        self._file.flush()
+        self.size += len(content)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self._file.fileno(), size, offset)
+
+
+class Spooled:
+    """A body whose oldest messages are in a spool. They belong `at` that offset of the `rest`."""
+
+    def __init__(self, rest: bytes, at: int, spool: Spool) -> None:
+        self._rest, self._at, self._spool, self._end = rest, at, spool, at + spool.size
+
+    def __len__(self) -> int:
+        return len(self._rest) + self._end - self._at
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self.piece(start, len(self)) for start in (0, self._at, self._end))
+
+    def piece(self, start: int, most: int) -> bytes:
+        """It ends early where the spool starts or ends."""
+        if start < self._at:
+            return self._rest[start : min(start + most, self._at)]
+        if start < self._end:
+            return self._spool.read(start - self._at, min(most, self._end - start))
+        start -= self._end - self._at
+        return self._rest[start : start + most]
+
+
+Payload = bytes | Spooled
+
+
+class Body:
+    """A conversation's requests, each written over the last. `count` messages are settled, and never encoded again.
+
+    BytesIO hands out its bytes without a copy, and copies them only if they are still in use when it next changes.
+    """
+
+    def __init__(self, key: str = "messages") -> None:
+        self._opening = f',"{key}":['.encode()
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.count, self._buffer, self._head, self._end = 0, io.BytesIO(), b"", 0
+        self._spool: Spool | None = None
+
+    def write(
+        self, fields: Mapping[str, Any], count: int, settled: Iterable[object], latest: Iterable[object] = ()
+    ) -> Payload:
+        """`settled` are the messages from `self.count` up to `count`. `latest` follow them in this request alone."""
+        if (head := to_json(fields)[:-1] + self._opening) != self._head:
+            self._buffer = io.BytesIO(head + memoryview(self._buffer.getvalue())[len(self._head) : self._end])
+            self._head, self._end = head, self._end + len(head) - len(self._head)
+        self._buffer.seek(self._end)
+        try:
+            for message in settled:
+                if self._append(message) > MAX_HELD_BYTES:
+                    self._spill()
+        except BaseException:  # such as a full disk. Some of them may be in the spool, and would be sent twice.
+            self._start_over()
+            raise
+        self.count, self._end = count, self._buffer.tell()
+        for message in latest:
+            self._append(message)
+        self._buffer.write(b"]}")
+        self._buffer.truncate()
+        held = self._buffer.getvalue()
+        return Spooled(held, len(head), self._spool) if self._spool else held
+
+    def _append(self, message: object) -> int:
+        if self._spool or self._buffer.tell() > len(self._head):
+            self._buffer.write(b",")
+        self._buffer.write(to_json(message))
+        return self._buffer.tell()
+
+    def _spill(self) -> None:
+        self._spool = self._spool or Spool()
+        with self._buffer.getbuffer() as held:
+            self._spool.add(held[len(self._head) : self._buffer.tell()])
+        self._buffer.seek(len(self._head))
