@@ -21,7 +21,8 @@ class ModelRequest:
     """Everything that a model is asked.
 
     `cache` is the model's own scratch space. While the same dictionary comes back, the system prompt and tools are
-    unchanged and `messages` has only grown at the end, so a model can encode each message once.
+    unchanged and `messages` has only grown at the end, so a model can encode each message once. It may come back in a
+    later run of the session.
     """
 
     system: str

@@ -52,6 +52,7 @@ from ..registry.registrations import Registration
 from ..registry.settings import pair_layers
 from ..session.memory import MemorySession
 from ..session.projection import Projection
+from ..session.recent import KEPT_SESSIONS
 from ..session.session import Session
 from ..session.tree import new_id
 from .holding import Hold
@@ -70,7 +71,10 @@ MAX_QUEUED = 1000
 
 @dataclass
 class Runtime:
-    """The parts of a host that its runs use. `generation` is the latest. `drafts` are sessions yet to be written."""
+    """The parts of a host that its runs use. `generation` is the latest.
+
+    `drafts` are sessions yet to be written. `ended` are those of the last few runs, for the next prompt to go on from.
+    """
 
     generation: Generation
     store: SessionStore
@@ -82,9 +86,20 @@ class Runtime:
     lanes: Lanes = field(default_factory=Lanes)
     mcp_servers: Sequence[McpServer] = ()
     drafts: dict[str, StoredSession] = field(default_factory=dict)
+    ended: dict[str, Session] = field(default_factory=dict)
 
     async def read(self, id: str) -> StoredSession:
         return self.drafts.get(id) or await self.store.read(id)
+
+    def keep(self, session: Session) -> None:
+        self.ended.pop(session.header.id, None)
+        self.ended[session.header.id] = session
+        if len(self.ended) > KEPT_SESSIONS:
+            del self.ended[next(iter(self.ended))]
+
+    def kept(self, stored: StoredSession) -> Session | None:
+        session = self.ended.get(stored.header.id)
+        return session if session and session.matches(stored) else None
 
 
 class Scope:

@@ -1,5 +1,6 @@
 """What a branch of the log amounts to: the model's context, and what the loop must do next."""
 
+import copy
 import itertools
 from typing import Any
 
@@ -51,6 +52,11 @@ class Projection:
         self._renamed: dict[str, str] = {}
         self._call_ids: set[str] = set()
         self._stored: dict[str, Message] = {}
+
+    def copy(self) -> "Projection":
+        other = Projection()
+        vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return other
 
     def apply(self, entry: Entry) -> None:
         # A resume comes here for every entry, so the usual ones are told by `type`. isinstance is slow on models.

@@ -9,6 +9,7 @@ from typing import Any
 from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionWriter, StoredSession
 from ..contracts.messages import UserMessage
 from .lazy import Entries
+from .projection import Projection
 from .restore import project
 from .slimming import slimmed
 from .tree import SessionTree, new_id
@@ -26,6 +27,7 @@ class Session:
         writer: SessionWriter,
         path: Sequence[Entry] = (),
         entries: Sequence[Entry] | None = None,
+        projection: Projection | None = None,
     ) -> None:
         self.header = header
         self.writer = writer
@@ -35,7 +37,8 @@ class Session:
         self.earlier = self._entries[:]
         self._unwritten = deque(path if entries is None else ())
         self._appending = asyncio.Lock()
-        self._start_over(path)
+        self.path = Entries.copy_of(path)
+        self.projection = projection or project(self.path)
 
     @property
     def leaf(self) -> str | None:
@@ -74,8 +77,21 @@ class Session:
 
     def move(self, path: Sequence[Entry]) -> None:
         """Go on from the end of another path. The next entry stores the move, by hanging there."""
-        self._start_over(path)
+        self.path = Entries.copy_of(path)
+        self.projection = project(self.path)
         self.changed = True
+
+    def matches(self, stored: StoredSession) -> bool:
+        """Whether the store holds just this, and would go on from the same entry.
+
+        A store that read the session anew gives other objects, and somebody may then have edited any of them.
+        """
+        mine, theirs = self._entries.nodes, Entries.copy_of(stored.entries).nodes
+        return len(mine) == len(theirs) > 0 and mine[0] is theirs[0] and self.leaf == theirs[-1].id
+
+    def continued(self, writer: SessionWriter) -> "Session":
+        """A copy for another run, which spares that run the work of building the tree and the projection."""
+        return Session(self.header, writer, self.path, self._entries, self.projection.copy())
 
     def withdraw_prompts(self) -> list[str]:
         """Go back to before the prompts that have no reply yet, and return them. They stay in the log, on a branch."""
@@ -89,10 +105,6 @@ class Session:
         if withdrawn:
             self.move(self.path[: min(withdrawn)])
         return list(reversed(withdrawn.values()))
-
-    def _start_over(self, path: Sequence[Entry]) -> None:
-        self.path = Entries.copy_of(path)
-        self.projection = project(self.path)
 
 
 def _is_preparation(entry: Entry) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -15,6 +16,7 @@ from .writer import LOCK, PostgresWriter
 
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 FORMAT_VERSION = SessionHeader.model_fields["version"].default
+KEPT_SESSIONS = 8
 SUMMARIES = """
 SELECT header, updated, entry FROM hookhost_sessions
 LEFT JOIN hookhost_entries ON session = id AND position = first_prompt AND strpos(header, '"started_by":null') > 0
@@ -26,11 +28,33 @@ regexp_matches(entry, '/([\w-]+\.output)/([\w.-]*\w)', 'g') AS found WHERE is_fo
 """
 
 
+@dataclass
+class Reading:
+    """What has been fetched of a session. Entries are only added, so the next prompt fetches only the new ones."""
+
+    header: SessionHeader
+    position: int = -1
+    entries: list[Entry] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)
+
+    async def brought_up_to_date(self, connection: Connection) -> StoredSession:
+        query = "SELECT position, entry FROM hookhost_entries WHERE session = %s AND position > %s ORDER BY position"
+        for position, record in await rows(connection, query, self.header.id, self.position):
+            if position > self.position:  # another reader may have got here first
+                self.position = position
+                try:
+                    self.entries.append(ENTRY.validate_json(record))
+                except ValueError:
+                    self.damage.append(f"Session {self.header.id}: entry {position} is damaged and was skipped.")
+        return StoredSession(self.header, self.entries.copy(), self.damage.copy())
+
+
 class PostgresStore:
     """It holds no connection but those of its writers. A unique start of an id also names a session."""
 
     def __init__(self, database: Database, root: Path | None) -> None:
         self._database, self.root = database, root
+        self._readings: dict[str, Reading] = {}  # the latest used last
 
     async def create(self, header: SessionHeader) -> PostgresWriter:
         return PostgresWriter(self._database, header.id, self.root, header)
@@ -40,14 +64,14 @@ class PostgresStore:
             writer = PostgresWriter(self._database, id := await _whole_id(connection, id), self.root)
             try:
                 await writer.take_over()
-                return await _read(connection, id), writer
+                return await self._read(connection, id), writer
             except BaseException:
                 await writer.close()
                 raise
 
     async def read(self, id: str) -> StoredSession:
         async with self._database.connected() as connection:
-            return await _read(connection, await _whole_id(connection, id))
+            return await self._read(connection, await _whole_id(connection, id))
 
     async def summaries(
         self, cwd: Path | None = None, limit: int | None = None, *, unprompted: bool = False
@@ -63,6 +87,13 @@ class PostgresStore:
             deleted = [id for id in whole if await rows(connection, query, id, id)]
             await self._sweep_output(connection, deleted)
         return deleted
+
+    async def _read(self, connection: Connection, id: str) -> StoredSession:
+        header, reading = await _stored_header(connection, id), self._readings.pop(id, None)
+        reading = self._readings[id] = reading if reading and reading.header == header else Reading(header)
+        if len(self._readings) > KEPT_SESSIONS:
+            del self._readings[next(iter(self._readings))]
+        return await reading.brought_up_to_date(connection)
 
     async def _sweep_output(self, connection: Connection, deleted: Sequence[str]) -> None:
         """What a fork names stays until that has gone too. The mark tells such a folder from another database's."""
@@ -94,21 +125,14 @@ async def _whole_id(connection: Connection, id: str) -> str:
     return str(matches[0][0])
 
 
-async def _read(connection: Connection, id: str) -> StoredSession:
+async def _stored_header(connection: Connection, id: str) -> SessionHeader:
     if not (found := await rows(connection, "SELECT header FROM hookhost_sessions WHERE id = %s", id)):
         raise ConfigError(f"Session {id} has just been deleted.")
     if (header := _header(found[0][0])).version > FORMAT_VERSION:
         raise ConfigError(
             f"Session {id} has format version {header.version}, from a newer hookhost. Upgrade to open it."
         )
-    entries, damage = [], []
-    query = "SELECT position, entry FROM hookhost_entries WHERE session = %s ORDER BY position"
-    for position, record in await rows(connection, query, id):
-        try:
-            entries.append(ENTRY.validate_json(record))
-        except ValueError:
-            damage.append(f"Session {id}: entry {position} is damaged and was skipped.")
-    return StoredSession(header, entries, damage)
+    return header
 
 
 def _header(record: str) -> SessionHeader:

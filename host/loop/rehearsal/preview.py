@@ -10,6 +10,7 @@ from ...contracts.messages import Message
 from ...contracts.tools import ToolSpec
 from ...events import SessionEnd, SessionStart
 from ...session.memory import MemorySession
+from ...session.projection import Projection
 from ...session.session import Session
 from ...session.tree import SessionTree
 from ..assemble import select_tools, update_prompt
@@ -52,11 +53,13 @@ async def preview(run: RunState, *, opening: bool = True) -> Preview:
 async def rehearsed(run: RunState, *, opening: bool, quiet: bool = False) -> AsyncIterator[RunState]:
     """The run as it would be before its first request."""
     id = run.options.get("session")
-    entries = (await run.runtime.read(id)).entries if id else []
+    stored = await run.runtime.read(id) if id else None
+    entries, last = (stored.entries, run.runtime.kept(stored)) if stored else ((), None)
+    path, projection = (last.path, last.projection.copy()) if last else (SessionTree(entries).path(), None)
     if quiet:
         run.outlet.listeners.clear()
         run.glancing = True
-    async with rehearsal(run, SessionTree(entries).path(), entries):
+    async with rehearsal(run, path, entries, projection):
         await take_up(run, needs_model=False)  # without a key, only the window is unknown
         await select_tools(run)
         start = SessionStart(session_id=run.session_id, source="resume" if id else "new")
@@ -70,13 +73,13 @@ async def rehearsed(run: RunState, *, opening: bool, quiet: bool = False) -> Asy
 
 
 @contextlib.asynccontextmanager
-async def rehearsal(run: RunState, path: Sequence[Entry], entries: Sequence[Entry] = ()) -> AsyncIterator[None]:
+async def rehearsal(
+    run: RunState, path: Sequence[Entry], entries: Sequence[Entry] = (), projection: Projection | None = None
+) -> AsyncIterator[None]:
     """Gives the run a session that is kept nowhere, in which plugins can call no model and no tool."""
     header = SessionHeader(id=run.session_id, cwd=str(run.cwd), time=time.time())
-    run.session, run.rehearsing = (
-        Session(header, MemorySession(header, keeps_output=False), path, entries or path),
-        True,
-    )
+    run.session = Session(header, MemorySession(header, keeps_output=False), path, entries or path, projection)
+    run.rehearsing = True
     try:
         with halts_as_errors():
             yield

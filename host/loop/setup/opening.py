@@ -41,6 +41,8 @@ async def release_session(run: RunState) -> None:
         run.runtime.drafts[run.session_id] = session.draft()
     elif not session.is_new:
         run.runtime.drafts.pop(run.session_id, None)
+    if run.options.get("session") and not run.parent:
+        run.runtime.keep(session)
     await session.writer.close()
 
 
@@ -89,6 +91,9 @@ async def _fork(run: RunState, stored: StoredSession) -> None:
 async def _resume(run: RunState, id: str) -> None:
     stored, writer = await run.runtime.store.open(id)
     run.session_id = stored.header.id
+    if not (run.options.get("from_entry") or stored.damage) and (last := run.runtime.kept(stored)):
+        run.session = last.continued(writer)
+        return
     try:
         tree, path = await _choose_path(run, stored)
         run.session = Session(stored.header, writer, path, stored.entries)

@@ -78,3 +78,13 @@ async def test_a_malformed_host_name_is_an_ordinary_error():
 async def test_a_store_that_cannot_be_made_stops_the_start(store, message):
     with pytest.raises(ConfigError, match=message):
         await Host(settings={"host.store": store}).__aenter__()
+
+
+async def test_a_second_reading_fetches_only_the_new_entries(in_postgres):
+    async with Host() as host:
+        first = (await host.store.read(id := await new_session(host))).entries
+        await host.run(Agent(model=FakeModel(["Again."])), "More.", session=id)
+        once, twice = await asyncio.gather(host.store.read(id), host.store.read(id))
+    async with Host() as other:
+        assert once == twice == await other.store.read(id)
+    assert len(once.entries) > len(first) and once.entries[0] is first[0]
