@@ -4,7 +4,6 @@ import asyncio
 import importlib.util
 import inspect
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from hookhost import ConfigError, expand_home
 
 from .database import Vector
+from .local import Local
 
 DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
 INSTALL = "Install hookhost with its extra `embeddings`, or name a provider's model in memory.embedder."
@@ -48,7 +48,7 @@ class Embedder:
             self._function = choice
         elif choice.startswith("local/"):
             cache = Path(env.get("XDG_CACHE_HOME") or expand_home("~/.cache"), "hookhost/models")
-            self._function = _Local(choice.removeprefix("local/"), cache, notify)
+            self._function = Local(choice.removeprefix("local/"), cache, notify)
         else:
             self._function = lambda texts: _from_provider(choice, texts)
 
@@ -58,7 +58,7 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """The model behind a provider's name or a function can change at any time. A loaded local one cannot."""
-        known = self._probe if isinstance(self._function, _Local) else None
+        known = self._probe if isinstance(self._function, Local) else None
         given = [*(text[:MAX_CHARACTERS] for text in texts), *[PROBE] * (known is None)]
         if known is not None and not texts:
             return Vectors(known, [])
@@ -74,44 +74,6 @@ class Embedder:
         if vectors.ndim != 2 or len(vectors) != count or not vectors.size or not np.isfinite(vectors).all():
             raise ConfigError(f"{self.name} did not return one vector of finite numbers for each text.")
         return list(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))
-
-
-class _Local:
-    """One of fastembed's models; or a folder or a Hugging Face repository with `onnx/model.onnx` and mean pooling."""
-
-    _loading = threading.Lock()  # fastembed's list of models belongs to the process
-
-    def __init__(self, name: str, cache: Path, notify: Callable[[str], object]) -> None:
-        self._name, self._cache, self._notify = name, cache, notify
-        self._model: Any = None
-
-    def __call__(self, texts: list[str]) -> list[Any]:
-        with self._loading:
-            self._model = self._model or self._load()
-        return list(self._model.embed(texts, batch_size=1))  # on a CPU, padding costs more than batches save
-
-    def _load(self) -> Any:
-        from fastembed import TextEmbedding
-        from fastembed.common.model_description import ModelSource, PoolingType
-
-        name = self._name
-        if name.lower() not in {each["model"].lower() for each in TextEmbedding.list_supported_models()}:
-            TextEmbedding.add_custom_model(
-                name, PoolingType.MEAN, True, ModelSource(hf=name), dim=0, model_file="onnx/model.onnx"
-            )
-        options: dict[str, Any] = {"cache_dir": str(self._cache), "threads": 1}
-        if name.startswith(("/", "~", ".")):
-            return TextEmbedding(name, specific_model_path=str(expand_home(name)), **options)
-        # Asking fastembed whether it has a model makes it log errors, so a finished download leaves a mark.
-        if (mark := self._cache / f"{name.replace('/', '--')}.ready").exists():
-            try:
-                return TextEmbedding(name, local_files_only=True, **options)
-            except Exception:  # its files were removed or damaged
-                mark.unlink(missing_ok=True)
-        self._notify(f"Downloading the embedding model {name} into {self._cache}. This happens once.")
-        model = TextEmbedding(name, **options)
-        mark.touch()
-        return model
 
 
 def _from_provider(model: str, texts: list[str]) -> list[Any]:

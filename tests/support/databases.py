@@ -7,10 +7,9 @@ import uuid
 import pytest
 
 
-def required(variable):
+def required(variable, needs="PostgreSQL and Temporal: python3 scripts/servers.py python3 scripts/dev.py test"):
     if not (value := os.environ.get(variable)):
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("needs PostgreSQL and Temporal: python3 scripts/servers.py python3 scripts/dev.py test")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {needs}")
     return value
 
 

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from hookhost import ConfigError, Host
+from support.databases import required
 from support.memory import ONLY_SQLITE, by_topic, command, notes, say, texts
 
 
@@ -157,21 +158,31 @@ async def test_embeddings_can_come_from_a_provider(opened, monkeypatch):
 
 @ONLY_SQLITE
 @pytest.mark.parametrize(
-    ("variable", "said", "query"),
+    ("variable", "said", "queries"),
     [
-        ("TEST_EMBEDDER", ["Peanuts make me ill.", "The train leaves at six.", "I sold my car."], "food allergies"),
-        ("TEST_MULTILINGUAL_EMBEDDER", ["我对花生过敏", "火车六点出发", "我把汽车卖了"], "哪些食物不能吃"),
+        (
+            "TEST_EMBEDDER",
+            ["Peanuts make me ill.", "The train leaves at six.", "I sold my car."],
+            ["food allergies", "railway timetable", "automobile trade"],
+        ),
+        (
+            "TEST_MULTILINGUAL_EMBEDDER",
+            ["我对花生过敏", "火车六点出发", "小狗很可爱"],
+            ["哪些食物不能吃", "铁路时刻表", "宠物"],
+        ),
     ],
 )
-async def test_a_real_model_finds_by_meaning(opened, original_env, monkeypatch, variable, said, query):
-    if not original_env.get(variable):
-        pytest.skip(f"needs the extra `embeddings`, and a model such as local/NAME in {variable}")
+async def test_a_real_model_finds_by_meaning(opened, original_env, monkeypatch, variable, said, queries):
+    embedder = required(variable, f"the extra `embeddings`, and a model such as local/NAME in {variable}")
     monkeypatch.setenv("XDG_CACHE_HOME", original_env.get("XDG_CACHE_HOME") or f"{original_env['HOME']}/.cache")
-    async with opened(resource="r", embedder=original_env[variable]) as host:
+    async with opened(resource="r", embedder=embedder) as host:
         for text in said:
             await say(host, text)
         await command(host, "index")
-        assert said[0] in await command(host, "search", words=[query], limit=2)
+        for query, text in zip(queries, said, strict=True):
+            assert text in await command(host, "search", words=[query], limit=2)
+    async with opened(resource="r") as host:  # no word is shared
+        assert {await command(host, "search", words=[query]) for query in queries} == {"Nothing matches."}
 
 
 async def test_the_command_line_remembers_shows_searches_and_forgets(cli, home, server, monkeypatch):

@@ -416,7 +416,10 @@ def test_run_shows_live_progress_and_ends_with_its_cost(start, server):
     assert re.fullmatch(r"The answer \\x1b\[2J\.\n\[1 turn, 1,130 tokens, \$0\.\d+, session \w+\]\s*", terminal.text)
 
 
-@pytest.mark.skipif(not shutil.which("tmux"), reason="Unlike tmux, pyte does not wrap rows again after a resize.")
+@pytest.mark.skipif(
+    not shutil.which("tmux") and not os.environ.get("CI"),
+    reason="Unlike tmux, pyte does not wrap rows again after a resize.",
+)
 def test_a_resize_leaves_one_editor_and_loses_no_row(server, project, tmp_path):
     def tmux(*arguments):
         return subprocess.check_output(
