@@ -1,7 +1,7 @@
-"""Where the time to the first request goes, by Python's own import profile. Run it with hookhost's Python."""
+"""Where the time to the first request goes, by sampling the real command. Run it with hookhost's Python."""
 
+import marshal
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -12,47 +12,79 @@ from pathlib import Path
 
 from mock_model import MockModel
 
-RUNS = 15
-PARTS = {
-    "pydantic": ("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),
-    "the host": ("hookhost",),
-    "bundled plugins, less each one's `__init__.py`": ("hookhost_plugins",),
+RUNS = 25
+# It imports only what is built into the interpreter, or would take that import's cost from the command.
+SAMPLED = """
+import _signal, marshal, sys, time
+samples = [(time.monotonic(), [])]
+def sample(_, frame):
+    stack = []
+    while frame:
+        stack.append((frame.f_code.co_filename, frame.f_code.co_name))
+        frame = frame.f_back
+    samples.append((time.monotonic(), stack))
+_signal.signal(_signal.SIGALRM, sample)
+_signal.setitimer(_signal.ITIMER_REAL, 0.001, 0.001)
+sys.argv[1:] = "run", "Hi."
+try:
+    from hookhost.cli import main
+    main()
+finally:
+    _signal.setitimer(_signal.ITIMER_REAL, 0)
+    with open("samples", "wb") as file:
+        marshal.dump(samples, file)
+"""
+INTERPRETER, IMPORTS, READING = "starting Python", "importing libraries", "finding and reading our own modules"
+OWN, OTHER = "running our own code", "other calls of libraries"
+# By the file that our code called.
+CALLS = {
+    "pydantic": "pydantic: defining events, entries and settings, and building validators",
+    "importlib/metadata": "finding the installed plugins",
+    "typer": "typer: parsing the command line",
+    "dataclasses": "defining dataclasses, named tuples and protocols",
+    "typing": "defining dataclasses, named tuples and protocols",
+    "<frozen importlib": READING,
 }
 
 
-def part_of(module):
-    top = module.partition(".")[0]
-    other = "the standard library" if top in sys.stdlib_module_names else "typer, pluggy and pycurl"
-    return next((part for part, tops in PARTS.items() if top in tops), other)
+def cause(stack):
+    """The stack has the innermost frame first. What counts is the call that left our code."""
+    called = next((stack[:at] for at, (file, _) in enumerate(stack) if "/hookhost" in file), None)
+    if called is None:
+        return READING if stack else INTERPRETER
+    if not called:
+        return OWN
+    if any(name == "<module>" for _, name in called):
+        return IMPORTS
+    if any(file.startswith("<frozen importlib") for file, _ in called) and called[-1][1] == "load":
+        return READING
+    return next((name for part, name in CALLS.items() if part in called[-1][0]), OTHER)
 
 
 def start(folder):
-    """The ms until the request, and each module's own."""
+    """The ms of each cause, up to the request."""
     records = []
     with MockModel(folder, records.append) as mock:
         threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
         env = {"PATH": os.defpath, "HOME": folder, "ANTHROPIC_BASE_URL": mock.url, "ANTHROPIC_API_KEY": "dummy"}
-        command = [sys.executable, "-X", "importtime", Path(sys.executable).with_name("hookhost"), "run", "Hi."]
-        with tempfile.TemporaryFile("w+") as log:
-            started = time.monotonic()
-            subprocess.run(command, cwd=folder, env=env, input=b"", stdout=subprocess.DEVNULL, stderr=log, check=True)
-            log.seek(0)
-            imports = re.findall(r"^import time: +(\d+) \|.*\| +(\S+)$", log.read(), re.MULTILINE)
+        last = time.monotonic()
+        subprocess.run([sys.executable, "-c", SAMPLED], cwd=folder, env=env, input=b"", capture_output=True, check=True)
         mock.shutdown()
-    return (records[0]["arrived"] - started) * 1000, {module: int(own) / 1000 for own, module in imports}
+    times = Counter()
+    for taken, stack in marshal.loads(Path(folder, "samples").read_bytes()):
+        if taken < records[0]["arrived"]:
+            times[cause(stack)] += (taken - last) * 1000
+            last = taken
+    return times
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        total, modules = min((start(folder) for _ in range(RUNS)), key=lambda run: run[0])
-    times, counts = Counter(), Counter(map(part_of, modules))
-    for module, own in modules.items():
-        times[part_of(module)] += own
-    print("| Before the first request | modules | ms |\n|---|---|---|")
-    for part, own in times.most_common():
-        print(f"| importing {part} | {counts[part]} | {own:.0f} |")
-    print(f"| all else: finding and loading plugins, validators, the run | | {total - times.total():.0f} |")
-    print(f"| in all, with the profiler's own cost | {len(modules)} | {total:.0f} |")
+        quickest = sorted((start(folder) for _ in range(RUNS)), key=Counter.total)[: RUNS // 2]
+    times = sum(quickest, Counter())
+    print("| Before the first request | ms |\n|---|---|")
+    for name, spent in [*times.most_common(), ("in all, with the sampler's own cost", times.total())]:
+        print(f"| {name} | {spent / len(quickest):.0f} |")
 
 
 if __name__ == "__main__":

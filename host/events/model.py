@@ -2,13 +2,18 @@
 
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from ..contracts.data import CleanText
 from ..contracts.messages import AssistantMessage, StopReason, Usage
 from ..contracts.model import Effort
 from .base import Event
 from .replies import Continue, Deny, EndRun, Rewrite
+
+_AS_BYTES = GetPydanticSchema(
+    lambda *_: core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(bytes))
+)
 
 
 class PreModelCall(Event[Deny | Rewrite | EndRun]):
@@ -62,7 +67,7 @@ class ProviderRequest(Event[Rewrite]):
 
     model: str
     headers: dict[str, str]
-    payload: Annotated[Any, PlainSerializer(bytes, return_type=bytes)]
+    payload: Annotated[Any, _AS_BYTES]
 
     @property
     def body(self) -> bytes:

@@ -1,6 +1,5 @@
 """AGENTS.md and CLAUDE.md: the user's own, and then the project's from its root down to the working folder."""
 
-import html
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,10 +18,13 @@ async def project_context(ctx: Context) -> str | None:
             texts.setdefault(text, path)  # one file is often a link to the other, or a copy of it
     for path in texts.values():
         await ctx.emit(InstructionsLoaded(path=str(path)))
-    blocks = [
-        f'<instructions from="{html.escape(str(path))}">\n{text}\n</instructions>' for text, path in texts.items()
-    ]
-    return "\n\n".join(blocks) or None
+    return "\n\n".join(_tagged(text, path) for text, path in texts.items()) or None
+
+
+def _tagged(text: str, path: Path) -> str:
+    import html
+
+    return f'<instructions from="{html.escape(str(path))}">\n{text}\n</instructions>'
 
 
 def _files(ctx: Context) -> Iterator[Path]:
