@@ -122,11 +122,14 @@ class Waiting(Data):
 
 
 class WorkflowResult(Data):
-    """Where a workflow's run stands. "interrupted" means that its process ended in the middle."""
+    """Where a workflow's run stands.
+
+    "interrupted" means that its process ended in the middle. "ended" means that its engine closed it for good.
+    """
 
     id: str
     workflow: str
-    status: Literal["running", "interrupted", "suspended", "failed", "done"]
+    status: Literal["running", "interrupted", "suspended", "failed", "ended", "done"]
     output: Any = None
     waiting: tuple[Waiting, ...] = ()
     reason: CleanText = ""

@@ -32,7 +32,10 @@ MAX_RECORDS_IN_A_ROW = 20_000
 
 
 class Context(HostContext):
-    """One plugin's view of the host and of the current run. All plain methods but `start` work from any thread."""
+    """One plugin's view of the host and of the current run.
+
+    Plain methods work from any thread, but for `start`, `add_spent` and `take_unreported`.
+    """
 
     @property
     def agent(self) -> Agent:
@@ -155,6 +158,18 @@ class Context(HostContext):
     @property
     def spent(self) -> Spent:
         return Spent(**vars(self._run.spent))
+
+    def add_spent(self, spent: Spent) -> None:
+        """Count tokens and cost that no request of this run's accounts for, here and in the runs above."""
+        for account in self._run.accounts():
+            account.include(spent)
+
+    def take_unreported(self) -> Spent:
+        """What was spent after the outermost run had its result, as by a detached child. It is handed out once."""
+        root = self._run.root
+        if (late := root.unreported) is not None:
+            root.unreported = Spent()
+        return late or Spent()
 
     @property
     def root(self) -> "Context":

@@ -44,8 +44,8 @@ async def request(run: RunState) -> AssistantMessage:
         await restart_context(run, tuple(run.projection.messages), "host", "tools were added for another model")
 
     reply = await _send(run, model, effort)
-    for each in run.lineage():
-        each.spent.add(reply)
+    for account in run.accounts():
+        account.add(reply)
     if len(reply.content) > MAX_CALLS and (calls := len(reply.tool_calls)) > MAX_CALLS:
         raise RunFailedError(f"{model.name} made {calls:,} calls in one reply. The limit is {MAX_CALLS:,}; none ran.")
     await run.hold.wait()
@@ -68,8 +68,8 @@ async def warm_cache(run: RunState) -> AssistantMessage | None:
     if not hasattr(model, "warm") or (usage := await model.warm(sent, run.emit)) is None:
         return None
     reply = _completed(AssistantMessage(content=(), usage=usage), model)
-    for each in run.lineage():
-        each.spent.add(reply)
+    for account in run.accounts():
+        account.add(reply)
     return reply
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from ..contracts.agent import Agent
-from ..contracts.entries import HeldCall, Status
+from ..contracts.entries import HeldCall, RunEntry, Status
 from ..contracts.messages import AssistantMessage, Message, ToolMessage, Usage
 from ..errors import ConfigError, HookhostError, LimitReachedError, RunBlockedError, RunFailedError, describe
 
@@ -64,6 +64,12 @@ class Spent:
         self.usage += reply.usage or Usage()
         self.known_cost += reply.cost or 0
         self.all_priced &= reply.cost is not None
+
+    def include(self, other: "Spent | RunEntry") -> None:
+        """Add its tokens and cost."""
+        self.usage += other.usage
+        self.known_cost += other.known_cost
+        self.all_priced &= other.all_priced
 
 
 class Step(NamedTuple):

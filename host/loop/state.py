@@ -188,6 +188,7 @@ class RunState(Scope):
         self.queues: dict[Queue, deque[str]] = {"steering": deque(), "follow_up": deque()}
         self.takes_messages = True
         self.spent = Spent()
+        self.unreported: Spent | None = None  # what has been spent since the result was made
         self.steps: list[Step] = []
         self.returned: dict[str, Any] = {}
         self.continuations = self.records_in_a_row = 0
@@ -233,6 +234,10 @@ class RunState(Scope):
         yield self
         if self.parent:
             yield from self.parent.lineage()
+
+    def accounts(self) -> list[Spent]:
+        """All that this run's spending counts in."""
+        return [each.spent for each in self.lineage()] + ([self.root.unreported] if self.root.unreported else [])
 
     def _tell_parent(self, event: Event[Any]) -> None:
         assert self.parent

@@ -56,8 +56,6 @@ def session_spent(run: RunState) -> Spent:
             case MessageEntry(message=AssistantMessage() as reply):
                 total.add(reply)
             case RunEntry():
-                total.usage += entry.usage
-                total.known_cost += entry.known_cost
-                total.all_priced &= entry.all_priced
+                total.include(entry)
                 break
     return total

@@ -7,7 +7,7 @@ from ...events import Interrupt, LimitReached, RunEnd, RunFailed, RunSuspended, 
 from ...registry.settings import pair_layers
 from ..execute import abandon_calls
 from ..options import GUARDS, joined, policy_in
-from ..result import Ending, Halt, Result
+from ..result import Ending, Halt, Result, Spent
 from ..state import RunState
 from ..status import session_spent
 from .opening import release_session
@@ -49,6 +49,7 @@ async def finish(run: RunState, ending: Ending, handed_back: list[str]) -> tuple
     ):
         output = run.steps[-1].message.text
     spent, messages = run.spent, session.projection.history() if session else []
+    run.unreported = Spent()
     result = Result(
         ending.status,
         ending.reason,
