@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, TextIO
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -30,59 +30,30 @@ from ..events import (
 )
 from ..loop.result import Result
 from .approval import described
-from .screen import say
+from .output import Output
+from .screen import encoded, say
 from .ticker import Ticker
 
 WIDTH = 110
+PATIENCE_SECONDS = 2
 
 
 class Report:
-    def __init__(self, *, json: bool = False, quiet: bool = False, stdout: TextIO | None = None) -> None:
-        self.on_closed_pipe: Callable[[], object] = lambda: None
-        self.lost_output = False
+    """Warnings and progress, on standard error."""
+
+    def __init__(self, *, json: bool = False, quiet: bool = False) -> None:
         self._json, self._quiet = json, quiet or json
         self._live_output = sys.stderr.isatty()
-        self._stdout = stdout or sys.stdout
+        self._say: Callable[[str], None] = say
         self.ticker = Ticker()
         self._ticks = self._live_output and not self._quiet and os.environ.get("TERM") != "dumb"
 
     def event(self, event: Event[Any]) -> None:
-        if self._json and type(event) is not HostShutdown:  # so that RunEnd is the last line
-            self._write(to_json(event.as_line(), fallback=str, inf_nan_mode="null") + b"\n")
         if self._ticks:
             self.ticker.follow(event)
         if type(event) is not TextDelta and (text := self._line(event)):
             self.ticker.erase()
-            say(text)
-
-    def ending(self, result: Result) -> None:
-        answered = result.done or (result.status == "limit" and result.steps and not result.steps[-1].results)
-        if not self._json and result.output and answered:
-            text = str(result.output).rstrip("\n")
-            self._write(f"{printable(text) if self._stdout.isatty() else text}\n".encode())
-        if not self._quiet and result.turns:
-            cost = "cost unknown" if result.cost is None else f"${result.cost:.4f}"
-            turns = f"{result.turns} turn{'s' * (result.turns != 1)}"
-            say(f"[{turns}, {result.usage.total_tokens:,} tokens, {cost}, session {result.session_id}]")
-        if result.denied:
-            say("\n".join(["Denied calls:", *dict.fromkeys(map(_denial, result.denied))]))
-        if result.reason:
-            say(f"hookhost: {result.reason}")
-        for call in result.waiting:
-            say(f"Waiting for approval: {call.tool}\n{described(call.input)}")
-        if result.waiting:
-            say(f"Go on with: hookhost run --resume {result.session_id} --approve   (or --refuse)")
-
-    def _write(self, data: bytes) -> None:
-        try:
-            self._stdout.buffer.write(data)
-            self._stdout.buffer.flush()
-        except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stdout.fileno())  # or Python complains again as it exits
-            self.lost_output = True
-            if not isinstance(error, BrokenPipeError):
-                say(f"hookhost: cannot write to standard output: {error.strerror}.")
-            self.on_closed_pipe()
+            self._say(text)
 
     def _line(self, event: Event[Any]) -> str | None:
         match event:
@@ -117,6 +88,65 @@ class Report:
             case PermissionDenied(verdict=verdict):
                 return f"x {_call(event.tool, event.input)}\n  denied by {verdict.plugin}: {verdict.reason}"
         return None
+
+
+class RunReport(Report):
+    """Also the answer or the events, on standard output. No reader of either stream can hold up the event loop."""
+
+    def __init__(self, *, json: bool = False, quiet: bool = False, stdout: int = 1) -> None:
+        super().__init__(json=json, quiet=quiet)
+        self.on_closed_pipe: Callable[[], object] = lambda: None
+        self.lost_output = False
+        self._to_terminal = os.isatty(stdout)
+        self.output = Output(stdout, self._lose_output)
+        # With 2>&1, one backlog keeps the lines whole and in order.
+        self._errors = self.output if os.path.sameopenfile(stdout, 2) else Output(2, lambda reason: None)
+        if self._errors.is_pipe:
+            self._say = lambda text: self._errors.send(encoded(f"{text}\n", sys.stderr))
+
+    def event(self, event: Event[Any]) -> None:
+        if self._json and type(event) is not HostShutdown:  # so that RunEnd is the last line
+            send = self.output.send_soon if type(event) is TextDelta else self.output.send
+            send(to_json(event.as_line(), fallback=str, inf_nan_mode="null") + b"\n")
+        if self._ticks or type(event) is not TextDelta:
+            super().event(event)
+
+    def ending(self, result: Result) -> None:
+        answered = result.done or (result.status == "limit" and result.steps and not result.steps[-1].results)
+        if not self._json and result.output and answered:
+            text = str(result.output).rstrip("\n")
+            self.output.send(f"{printable(text) if self._to_terminal else text}\n".encode())
+        if not self._quiet and result.turns:
+            cost = "cost unknown" if result.cost is None else f"${result.cost:.4f}"
+            turns = f"{result.turns} turn{'s' * (result.turns != 1)}"
+            self._say(f"[{turns}, {result.usage.total_tokens:,} tokens, {cost}, session {result.session_id}]")
+        if result.denied:
+            self._say("\n".join(["Denied calls:", *dict.fromkeys(map(_denial, result.denied))]))
+        if result.reason:
+            self._say(f"hookhost: {result.reason}")
+        for call in result.waiting:
+            self._say(f"Waiting for approval: {call.tool}\n{described(call.input)}")
+        if result.waiting:
+            self._say(f"Go on with: hookhost run --resume {result.session_id} --approve   (or --refuse)")
+
+    async def flush(self, must_end: Callable[[], bool]) -> bool:
+        """A slow reader gets everything. False means that one stood still when the command had to end."""
+        complete = True
+        for each in (self.output, self._errors):
+            while each.backlog:
+                try:
+                    await each.drain(PATIENCE_SECONDS)
+                except TimeoutError:
+                    if must_end():
+                        each.give_up("its reader has stopped reading")
+                        complete = False
+        return complete
+
+    def _lose_output(self, reason: str | None) -> None:
+        self.lost_output = True
+        if reason:
+            self._say(f"hookhost: cannot write to standard output: {reason}.")
+        self.on_closed_pipe()
 
 
 def _denial(call: HeldCall) -> str:

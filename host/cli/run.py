@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import select
 import sys
+import time
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,17 +14,18 @@ import typer
 
 from ..contracts.agent import Agent
 from ..contracts.entries import Status
-from ..errors import ConfigError, HookhostError
+from ..errors import ConfigError
+from ..events import TurnStart
 from ..fronts.signals import stop_on_signals
 from ..loop.host import Host
 from ..loop.options import RunOptions
-from ..loop.result import Result
 from .approval import Keyboard, has_terminal
 from .flags import Flags, taking
 from .options import (
     coding_agent,
 )
-from .report import Report
+from .output import Output
+from .report import RunReport
 from .screen import private_stdout, say
 
 EXIT_STATUS: dict[Status, int] = {
@@ -56,17 +59,18 @@ def run(flags: RunFlags) -> int:
     if prompt is None and not (flags.image or flags.goes_on):
         raise ConfigError('Give a prompt, as in: hookhost run "fix the failing test"')
 
-    async def in_session(report: Report) -> int:
+    async def in_session(report: RunReport) -> int:
         options, keyboard = await flags.options(), Keyboard()
         if flags.defer:
             options["settings"] = {**options["settings"], "host.unanswered": "defer"}
         report.ticker.is_asking = keyboard.is_asking
         asking = keyboard.plugins(reloads=bool(flags.dev)) if has_terminal() else []
-        host, agent = flags.host(flags.cwd, report.event, asking), coding_agent(flags.effort)
+        pacing = [_pacing(report.output)] if flags.json and report.output.is_pipe else []
+        host, agent = flags.host(flags.cwd, report.event, [*asking, *pacing]), coding_agent(flags.effort)
         return await run_to_end(host, agent, prompt, options, report, approval, keyboard, locked=flags.locked)
 
     with private_stdout() as stdout:
-        return asyncio.run(in_session(Report(json=flags.json, quiet=flags.quiet, stdout=stdout)))
+        return asyncio.run(in_session(RunReport(json=flags.json, quiet=flags.quiet, stdout=stdout.fileno())))
 
 
 async def run_to_end(
@@ -74,7 +78,7 @@ async def run_to_end(
     agent: Agent,
     prompt: str | None,
     options: RunOptions,
-    report: Report,
+    report: RunReport,
     approval: bool | None = None,
     keyboard: Keyboard | None = None,
     *,
@@ -82,25 +86,41 @@ async def run_to_end(
 ) -> int:
     if has_terminal() and "host.unanswered" not in options.get("settings", {}):
         options["can_use_tool"] = (keyboard or Keyboard()).approve
-    with contextlib.redirect_stdout(sys.stderr):  # what a plugin prints must not end up in the answer
-        async with host:
-            if locked:
-                from .lock import check_lock
+    deadline, interrupted = time.monotonic(), False
 
-                await check_lock(host)
-            running = host.start(agent, prompt, **options)
-            if approval is not None:
-                (running.approve if approval else running.refuse)()
-            report.on_closed_pipe = running.abort
-            stop_on_signals(running.abort)
-            result: Result | None
-            try:
-                result = await running
-            except HookhostError as error:
-                if (result := error.result) is None:
-                    raise
-            report.ending(result)
+    def interrupt() -> None:
+        nonlocal interrupted
+        interrupted = True
+        running.abort()
+
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # what a plugin prints must not end up in the answer
+            async with host:
+                if locked:
+                    from .lock import check_lock
+
+                    await check_lock(host)
+                running = host.start(agent, prompt, **options)
+                if approval is not None:
+                    (running.approve if approval else running.refuse)()
+                report.on_closed_pipe = running.abort
+                stop_on_signals(interrupt)
+                result = await running.outcome()
+                deadline += getattr(running.settings.get("limits"), "max_seconds", math.inf)
+                report.ending(result)
+    finally:
+        complete = await report.flush(lambda: interrupted or time.monotonic() > deadline)
+    if not complete:
+        return EXIT_STATUS["aborted" if interrupted else "limit"]
     return 1 if report.lost_output else EXIT_STATUS[result.status]
+
+
+def _pacing(output: Output) -> object:
+    @TurnStart.on(when=lambda ctx: bool(output.backlog), role="observer", deadline=math.inf)
+    async def wait_for_reader(event: TurnStart) -> None:
+        await output.drain()
+
+    return wait_for_reader
 
 
 def _piped_input() -> str:

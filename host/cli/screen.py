@@ -9,10 +9,14 @@ from typing import BinaryIO, TextIO
 from ..contracts.printable import printable
 
 
+def encoded(text: str, stream: TextIO) -> bytes:
+    """What the stream's encoding lacks is escaped, as Python does on standard error."""
+    return printable(text).encode(stream.encoding or "utf-8", "backslashreplace")
+
+
 def show(text: str) -> None:
-    """On standard output. What its encoding lacks is escaped, as Python does on standard error."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    """On standard output."""
+    print(encoded(text, sys.stdout).decode(sys.stdout.encoding or "utf-8"))
 
 
 def say(text: str) -> None:

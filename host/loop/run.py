@@ -1,7 +1,7 @@
 """The handle of a run in progress."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Mapping
 from typing import Any, Unpack
 
 from ..contracts.entries import Remember
@@ -38,6 +38,11 @@ class Run:
     def takes_messages(self) -> bool:
         """Whether `steer` and `follow_up` still work. They stop a moment before the run ends."""
         return self._state.takes_messages
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The settings in force, by table."""
+        return self._state.settings
 
     def steer(self, text: str) -> None:
         """Queue a message for as soon as the current turn's tools have finished."""

@@ -16,7 +16,7 @@ from ...testing import FakeModel, call
 from ...trust.project import open_project, read_user_folder
 from ...trust.review import review
 from ..options import coding_agent, flag_layers, user_folder
-from ..report import Report
+from ..report import RunReport
 from ..run import run_to_end
 from ..screen import say
 
@@ -45,7 +45,7 @@ def give_tour(model: str | None) -> int:
             say("2. The run. The model is scripted: its replies are fixed, and everything else is real.")
             say("   For a real one: hookhost demo --model PROVIDER/NAME")
         say(f"Prompt: {PROMPT}\n")
-        report = Report()
+        report = RunReport()
         host = Host(
             home=home if own_model else None,
             project=open_project(root, approvals),

@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import sys
+import time
 
 import pytest
 
@@ -128,6 +129,38 @@ def test_a_closed_pipe_ends_the_run_quietly(cli, server):
     process.stdout.close()
     assert process.wait() != 0
     assert "Traceback" not in process.stderr.read()
+
+
+LONG = "A long answer. " * 20_000
+
+
+@pytest.mark.parametrize("flags", [["--json"], []])
+def test_a_reader_that_never_reads_does_not_stall_the_time_limit(cli, server, project, flags):
+    server.reply([LONG, Call("bash", {"command": "echo $$ > pid; exec sleep 600"})])
+    process = cli.start("run", "--set", "limits.max_seconds=3", *flags, "Go.")
+    assert process.wait(60) == 4
+    assert not is_running(int((project / "pid").read_text()))
+    assert "limits.max_seconds" in cli.session_files()[0].read_text()
+
+
+def test_a_signal_ends_the_wait_for_a_reader_of_the_answer(cli, server):
+    server.reply(LONG)
+    process = cli.start("run", "Go.")
+    assert "[1 turn" in process.stderr.readline()
+    process.terminate()
+    assert process.wait(60) == 130
+    assert "its reader has stopped reading" in process.stderr.read()
+
+
+def test_a_run_waits_for_a_late_reader_who_then_gets_every_event(cli, server, project):
+    server.reply([LONG, Call("bash", {"command": "echo > done"})], LONG)
+    process = cli.start("run", "--json", "Go.")
+    wait_until((project / "done").exists)
+    time.sleep(0.3)
+    assert len(server.requests) == 1
+    events = [json.loads(line) for line in process.stdout]
+    assert "".join(each["text"] for each in events if each["type"] == "TextDelta") == LONG * 2
+    assert (events[-1]["type"], process.wait()) == ("RunEnd", 0)
 
 
 @pytest.mark.parametrize(
