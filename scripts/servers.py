@@ -93,6 +93,7 @@ def temporal(folder):
     address = f"127.0.0.1:{port}"
     command = [BIN / "temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
     command += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+    command += ["--dynamic-config-value", "frontend.WorkflowPauseEnabled=true"]
     probe = [BIN / "temporal", "operator", "namespace", "describe", "--namespace", "default", "--address", address]
     with serving(command, probe, folder / "temporal.log"):
         yield address

@@ -58,6 +58,8 @@ def report(result: WorkflowResult, as_json: bool) -> int:
         for each in result.waiting:
             say(f"Waiting at {each.step}" + ("" if each.question is None else f": {_shown(each.question)}"))
             say(f"Go on with: hookhost workflow resume {result.id} --step {shlex.quote(each.step)} JSON")
+    elif result.status == "ended":
+        say(f"hookhost: {result.reason}")
     else:
         say(f"hookhost: {result.reason}\nTo try again from there: hookhost workflow resume {result.id}")
     return EXIT_STATUS.get(result.status, 1)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from typing import Any
 
 from temporalio.client import (
@@ -12,6 +13,7 @@ from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -27,18 +29,22 @@ from .values import MAX_VALUE_BYTES
 
 LONGEST_PAUSE = 1
 ENDED = "It was ended in Temporal."
-ALIVE_OR_DONE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
+CONNECT_TIMEOUT = timedelta(seconds=10)
+ALIVE_OR_DONE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.PAUSED, WorkflowExecutionStatus.COMPLETED)
 
 
 async def connect(ctx: Context) -> Client:
     settings = ctx.settings
     if (known := ctx.lasting.get("client")) is None or known[0] != settings:
+        if "://" in settings.temporal:  # the client would follow it, and might send the key in the clear
+            raise ConfigError("workflows.temporal is HOST:PORT, not a URL. For TLS, set workflows.tls.")
         try:
             client = await Client.connect(
                 settings.temporal,
                 namespace=settings.namespace,
                 tls=settings.tls or bool(settings.api_key),
-                api_key=settings.api_key and settings.api_key.get_secret_value(),
+                api_key=settings.api_key.get_secret_value() if settings.api_key else None,
+                connect_timeout=CONNECT_TIMEOUT,
                 data_converter=pydantic_data_converter,
             )
         except (RuntimeError, ValueError) as error:
@@ -81,6 +87,10 @@ class TemporalRuns:
                 if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
                     raise
                 raise ConfigError(f"Run {id} was resumed by another process. Nothing was changed.") from None
+            except WorkflowUpdateRPCTimeoutOrCancelledError as error:
+                if isinstance(error.__cause__, asyncio.CancelledError):  # the client turns that into this
+                    raise error.__cause__ from None
+                raise HookhostError(f"No worker answered in time. Run {id} may yet be resumed.") from None
         return await self._settled(id)
 
     async def standing(self, id: str) -> Standing:
@@ -153,7 +163,7 @@ async def _standing(execution: WorkflowExecution) -> Standing:
 
 
 def _ended(standing: Standing, reason: str) -> Standing:
-    ended = standing.result.model_copy(update={"status": "failed", "reason": reason})
+    ended = standing.result.model_copy(update={"status": "ended", "reason": reason, "waiting": ()})
     return standing.model_copy(update={"result": ended})
 
 

@@ -266,3 +266,49 @@ async def test_a_loop_that_never_ends_and_a_huge_value_fail(serving):
     async with serving(flow) as host:
         assert "did not hold in 2 rounds" in (await flow.run(host, "")).reason
         assert "output is over 1,000,000 bytes" in (await flow.run(host, "ab")).reason
+
+
+ONLY_TEMPORAL = pytest.mark.parametrize("serving", ["temporal"], indirect=True)
+
+
+@ONLY_TEMPORAL
+async def test_a_run_that_temporal_paused_goes_on_and_one_that_it_ended_does_not(serving, temporal_address):
+    from temporalio.api.workflowservice.v1 import PauseWorkflowExecutionRequest
+    from temporalio.client import Client
+
+    from hookhost_plugins.workflows import commands
+
+    flow, client = Workflow("flow").then(approve), await Client.connect(temporal_address)
+    async with serving(flow) as host:
+        id, ctx = (await flow.run(host, 1)).id, host.context_for("workflows")
+
+        async def is_listed_as(status):
+            async with asyncio.timeout(30):
+                while (await anext(client.list_workflows(f"WorkflowId = '{id}'"))).status.name != status:
+                    await asyncio.sleep(0.05)
+            return (await commands.listing(ctx)).splitlines()[-1].split()[4]
+
+        pause = PauseWorkflowExecutionRequest(namespace="default", workflow_id=id, request_id=id, identity="test")
+        await client.workflow_service.pause_workflow_execution(pause)
+        assert await is_listed_as("PAUSED") == "suspended"
+        await client.get_workflow_handle(id).terminate()
+        assert await is_listed_as("TERMINATED") == "ended"
+        with pytest.raises(ConfigError, match="cannot be resumed"):
+            await flow.resume(host, id, True)
+
+
+@ONLY_TEMPORAL
+async def test_a_resume_that_waits_for_a_worker_can_be_cancelled(serving):
+    flow = Workflow("flow").then(approve)
+    async with serving(flow) as host:
+        id, settings = (await flow.run(host, 1)).id, host.context_for("workflows").settings
+    same = {"workflows.temporal": settings.temporal, "workflows.task_queue": settings.task_queue}
+    async with Host(settings=same | {"workflows.api_key": ""}) as host:  # as an unset variable gives it
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(flow.resume(host, id, True), 1)
+
+
+async def test_a_url_is_no_address_of_temporal(temporal_address):
+    async with Host(settings={"workflows.temporal": f"http://{temporal_address}"}) as host:
+        with pytest.raises(ConfigError, match="HOST:PORT, not a URL"):
+            await Workflow("flow").then(double).run(host, 1)

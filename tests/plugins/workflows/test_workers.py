@@ -90,10 +90,11 @@ def test_a_worker_in_an_unknown_namespace_says_so(start_workers, cli):
     assert "Namespace nope was not found" in said and "Traceback" not in said
 
 
-def test_a_run_whose_output_is_too_large_for_temporal_fails(start_workers, cli):
+def test_a_run_whose_output_is_too_large_for_temporal_is_ended_with_no_hint_to_resume(start_workers, cli):
     start_workers(1)
     client = cli.start("workflow", "run", "large", "[900000, 900000, 900000]")
-    assert "exceeds size limit" in client.communicate(timeout=60)[1] and client.returncode == 1
+    said = client.communicate(timeout=60)[1]
+    assert "exceeds size limit" in said and "workflow resume" not in said and client.returncode == 1
 
 
 def test_a_run_can_be_detached_and_resumed_and_one_that_cannot_begin_says_why(start_workers, cli, server):
