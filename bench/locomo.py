@@ -27,6 +27,7 @@ from hookhost_plugins.memory import recall
 from hookhost_plugins.memory.archive import archive_of
 from hookhost_plugins.memory.embedders import DEFAULT, Embedder
 from hookhost_plugins.memory.owner import Owner
+from hookhost_plugins.memory.settings import Settings
 from hookhost_plugins.memory.store import Line
 
 COUNT = 10
@@ -37,7 +38,7 @@ class Cached:
     """The default model, with its vectors kept in a file."""
 
     def __init__(self, path):
-        self.path, self.vectors, self.model = path, {}, Embedder(DEFAULT, {}, print)
+        self.path, self.vectors, self.model = path, {}, Embedder(Settings(embedder=DEFAULT), {}, print)
         if path.exists():
             saved = np.load(path)
             self.vectors = dict(zip(saved["texts"].tolist(), saved["vectors"], strict=True))
@@ -71,7 +72,7 @@ def questions_of(sample, ids):
 
 
 async def measure(sample, archive, cached, scores, examples):
-    embedder, lines = archive.embedder(cached), []
+    embedder, lines = archive.embedder(Settings(embedder=cached)), []
     for name, thread in threads_of(sample["conversation"]):
         owner = Owner(sample["sample_id"], f"{sample['sample_id']} {name}")
         place = await archive.use(lambda store, owner=owner: store.claim(owner))

@@ -24,6 +24,7 @@ from hookhost.testing import FakeModel
 from hookhost_plugins.memory.archive import archive_of
 from hookhost_plugins.memory.embedders import DEFAULT
 from hookhost_plugins.memory.owner import Owner
+from hookhost_plugins.memory.settings import Settings
 from hookhost_plugins.memory.store import Line
 
 RANDOM = np.random.default_rng(0)
@@ -61,12 +62,15 @@ async def timed(calls):
     return times
 
 
+SETTINGS = Settings(embedder=embed)
+
+
 async def fill(archive, count):
     for number in range(count // THREAD):
         place = await archive.use(lambda store, number=number: store.claim(Owner("bench", f"thread {number}")))
         if not await archive.use(lambda store, place=place: store.latest(place.thread, 1)):
             archive.add(place, [Line("user", sentence(20), time.time()) for _ in range(THREAD)])
-    await archive.index(place.space, archive.embedder(embed))
+    await archive.index(place.space, archive.embedder(SETTINGS))
     await archive.use(lambda store: store.database.run("vacuum analyze") if "Postgres" in str(store.database) else None)
     return place.space
 
@@ -76,7 +80,7 @@ def first_recall(store, space, query):
         async with Host(plugins=["memory"], settings={"memory.store": store}) as host:
             archive = archive_of(host.context_for("memory"))
             await archive.use(lambda store: None)
-            return await timed([archive.search(space, query, archive.embedder(embed), 10)])
+            return await timed([archive.search(space, query, archive.embedder(SETTINGS), 10)])
 
     return asyncio.run(recall())[0]
 
@@ -106,10 +110,10 @@ async def main(args, folder):
     async with Host(plugins=["memory"], settings={"memory.store": store}) as host:
         archive = archive_of(host.context_for("memory"))
         for words in (8, 200):
-            searches = (archive.search(space, sentence(words), archive.embedder(embed), 10) for _ in range(QUERIES))
+            searches = (archive.search(space, sentence(words), archive.embedder(SETTINGS), 10) for _ in range(QUERIES))
             show(f"Recall, {words} words", await timed(searches))
         if args.model:
-            model = archive.embedder(DEFAULT)
+            model = archive.embedder(Settings(embedder=DEFAULT))
             show("Loading the default model", await timed([model.embed([])]))
             show(
                 "Embedding a query",

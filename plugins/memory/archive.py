@@ -1,6 +1,7 @@
 """An open store, for async code, with the work that goes on beside the runs: writing, indexing and observing."""
 
 import asyncio
+import contextlib
 import functools
 import importlib.util
 import time
@@ -10,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hookhost import ConfigError, Context, RunFailedError, describe
+from hookhost import ConfigError, Context, RunFailedError, Spent, describe
 
 from . import recall
 from .database import Database, Vector
-from .embedders import INSTALL, Choice, Embedder, chosen
+from .embedders import INSTALL, Embedder, Pay, chosen, unpaid
+from .settings import Settings
 from .store import Line, Place, Store
 
 T = TypeVar("T")
@@ -52,7 +54,8 @@ class Archive:
         self._where, self._ctx = where, ctx
         self._thread = ThreadPoolExecutor(1, "hookhost-memory")
         self._store: Store | None = None
-        self._unwritten: deque[tuple[Place, Sequence[Line]]] = deque()
+        self._unwritten: deque[Callable[[Store], None]] = deque()
+        self.owing: set[int] = set()  # the spaces that are known to have unreported spending
         self._embedders: dict[Hashable, Embedder] = {}
         self._resting: dict[Embedder, float] = {}
         self._late: set[Embedder] = set()
@@ -73,9 +76,13 @@ class Archive:
         return await asyncio.wrap_future(self._thread.submit(attempt))
 
     def add(self, place: Place, lines: Sequence[Line]) -> None:
-        """Returns at once. What cannot be written is tried again with the next lines, and at the end."""
-        self._unwritten.append((place, lines))
-        self._thread.submit(self._write)
+        self._write_soon(lambda store: store.add(place, lines))
+
+    def add_unreported(self, space: int, spent: Spent) -> None:
+        if spent != Spent():
+            self.owing.add(space)
+            with contextlib.suppress(RuntimeError):  # the host has closed
+                self._write_soon(lambda store: store.add_unreported(space, spent))
 
     def begin(self, key: tuple[str, int], job: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
         """Start a job, unless it is under way."""
@@ -84,22 +91,22 @@ class Archive:
             task.add_done_callback(lambda _: self._jobs.get(key) is task and self._jobs.pop(key))
         return self._jobs[key]
 
-    def embedder(self, setting: Choice | None) -> Embedder | None:
-        if (choice := chosen(setting)) is None:
-            if setting is None:
+    def embedder(self, settings: Settings) -> Embedder | None:
+        if (choice := chosen(settings.embedder)) is None:
+            if settings.embedder is None:
                 self._say_once(f"Memory is recalled by keywords alone. {INSTALL}")
             return None
-        key = choice if isinstance(choice, Hashable) else id(choice)  # such as a dataclass that can be called
-        if key not in self._embedders:
-            self._embedders[key] = Embedder(choice, self._ctx.env, self._ctx.notify)
+        known_by = choice if isinstance(choice, Hashable) else id(choice)  # such as a dataclass that can be called
+        if (key := (known_by, settings.embedder_url, settings.embedder_price)) not in self._embedders:
+            self._embedders[key] = Embedder(settings, self._ctx.env, self._ctx.notify)
         return self._embedders[key]
 
-    def index_soon(self, space: int, embedder: Embedder | None) -> None:
+    def index_soon(self, space: int, embedder: Embedder | None, pay: Pay) -> None:
         async def keep_up(embedder: Embedder) -> None:
             try:
                 while space in self._changed:
                     self._changed.discard(space)
-                    await self.index(space, embedder)
+                    await self.index(space, embedder, pay)
             except Exception as error:
                 self._rest(embedder, error)
 
@@ -107,11 +114,11 @@ class Archive:
             self._changed.add(space)
             self.begin(("index", space), functools.partial(keep_up, embedder))
 
-    async def index(self, space: int, embedder: Embedder) -> int:
+    async def index(self, space: int, embedder: Embedder, pay: Pay = unpaid) -> int:
         """Embed what has no vector by this model. The database knows what that is, so it can stop at any moment."""
-        (model, _), done = await self.embed([], embedder), 0
+        (model, _), done = await self.embed([], embedder, pay), 0
         while batch := await self.use(lambda store: store.without_vectors(space, model, BATCH)):
-            made_by, vectors = await self.embed([text for _, text in batch], embedder)
+            made_by, vectors = await self.embed([text for _, text in batch], embedder, pay)
             if made_by != model:  # to start again would never end with a model whose vectors are random
                 raise RunFailedError(f"{embedder.name} gave two different vectors for one text.")
             by_id = {id: vector for (id, _), vector in zip(batch, vectors, strict=True)}
@@ -119,9 +126,15 @@ class Archive:
             done += len(batch)
         return done
 
-    async def embed(self, texts: Sequence[str], embedder: Embedder) -> tuple[int, list[Vector]]:
+    async def embed(self, texts: Sequence[str], embedder: Embedder, pay: Pay = unpaid) -> tuple[int, list[Vector]]:
         """The store's number for the model, and the vectors."""
-        made = await embedder.embed(texts)
+
+        def pay_or_explain(spent: Spent) -> None:
+            if spent.cost is None:
+                self._say_once(f"The cost of {embedder.name} is unknown, and so is a run's. Set memory.embedder_price.")
+            pay(spent)
+
+        made = await embedder.embed(texts, pay_or_explain)
         return await self.use(lambda store: store.model(embedder.name, made.probe)), made.of_texts
 
     async def search(
@@ -131,11 +144,12 @@ class Archive:
         embedder: Embedder | None,
         count: int,
         skip: Callable[[Line], bool] = lambda _: False,
+        pay: Pay = unpaid,
     ) -> list[recall.Candidate]:
         query = await self.use(lambda store: recall.understand(store.database, space, text))
         if not query.size:
             return []
-        embedded = await self._embed_query(query.topic, embedder) if embedder and self._is_ready(embedder) else None
+        embedded = await self._embed_query(query.topic, embedder, pay) if embedder else None
         return await self.use(lambda store: recall.search(store, query, embedded, count, skip))
 
     async def close(self) -> None:
@@ -149,12 +163,12 @@ class Archive:
         await asyncio.wrap_future(self._thread.submit(self._finish))
         self._thread.shutdown()
 
-    async def _embed_query(self, text: str, embedder: Embedder) -> recall.Embedded | None:
-        if embedder in self._late and not embedder.is_loaded:  # such as during a download
+    async def _embed_query(self, text: str, embedder: Embedder, pay: Pay) -> recall.Embedded | None:
+        if not self._is_ready(embedder) or (embedder in self._late and not embedder.is_loaded):  # as in a download
             return None
         try:
             async with asyncio.timeout(QUERY_SECONDS):
-                model, (vector,) = await self.embed([text], embedder)
+                model, (vector,) = await self.embed([text], embedder, pay)
             return recall.Embedded(model, vector)
         except TimeoutError:
             self._late.add(embedder)
@@ -181,10 +195,15 @@ class Archive:
         self._store = self._store or Store(_connect(self._where))
         return self._store
 
+    def _write_soon(self, write: Callable[[Store], None]) -> None:
+        """Returns at once. What cannot be written is tried again with the next write, and at the end."""
+        self._unwritten.append(write)
+        self._thread.submit(self._write)
+
     def _write(self) -> None:
         try:
             while self._unwritten:
-                self._opened().add(*self._unwritten[0])
+                self._unwritten[0](self._opened())
                 self._unwritten.popleft()
         except Exception as error:
             self._ctx.notify(

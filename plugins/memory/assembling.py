@@ -120,9 +120,9 @@ async def _recalled(messages: Sequence[Message], memory: Memory, ctx: Context) -
     def is_shown(line: Line) -> bool:
         return line.text in shown or f"{quoted(line)}\n" in noted
 
-    archive, place, embedder = memory
-    found = await archive.search(place.space, query, embedder, ctx.settings.recall, is_shown)
-    archive.index_soon(place.space, embedder)  # what an earlier process left, or another model made
+    archive, place, embedder, _ = memory
+    found = await archive.search(place.space, query, embedder, ctx.settings.recall, is_shown, memory.pay)
+    memory.index_soon()  # what an earlier process left, or another model made
     lines = sorted((each.line for each in found), key=lambda line: line.id)
     fresh = [text for line in lines if (text := quoted(line, excerpt(line.text, query))) not in noted]
     return note(RECALLED, "\n".join(fresh)) if fresh else None

@@ -1,13 +1,15 @@
 """Memory for the person who runs the host: the commands, and the check for `hookhost doctor`."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
-from hookhost import ConfigError, Context, Finding, HookhostError, RunFailedError, describe, printable
+from hookhost import ConfigError, Context, Finding, HookhostError, RunFailedError, Spent, describe, printable
 
 from .archive import archive_of, location
 from .database import Database, listed
-from .embedders import INSTALL, chosen
+from .embedders import INSTALL, Pay, chosen
 from .forgetting import forget_messages, forget_threads
 from .notes import excerpt, quoted
 from .store import Place, Store
@@ -26,7 +28,7 @@ async def show(ctx: Context, resource: str | None, thread: str | None) -> str:
     def read(store: Store) -> str:
         if thread is not None:
             return _thread(store, _place(store.database, thread, resource))
-        return _overview(store.database) if resource is None else _resource(store.database, resource)
+        return _overview(store) if resource is None else _resource(store.database, resource)
 
     return EMPTY if is_absent(ctx) else printable(await archive_of(ctx).use(read))
 
@@ -48,8 +50,9 @@ async def search(ctx: Context, query: str, resource: str | None, thread: str | N
         return space
 
     archive = archive_of(ctx)
-    space, embedder = await archive.use(find_space), archive.embedder(ctx.settings.embedder)
-    found = await archive.search(space, query, embedder, limit)
+    space, embedder = await archive.use(find_space), archive.embedder(ctx.settings)
+    with _saying_the_cost(ctx) as pay:
+        found = await archive.search(space, query, embedder, limit, pay=pay)
     lines = [f"{each.line.id} {quoted(each.line, excerpt(each.line.text, query))}" for each in found]
     return printable("\n".join(lines)) or "Nothing matches."
 
@@ -98,11 +101,12 @@ async def index(ctx: Context) -> str:
     if is_absent(ctx):
         return EMPTY
     archive = archive_of(ctx)
-    embedder = archive.embedder(ctx.settings.embedder)
+    embedder = archive.embedder(ctx.settings)
     assert embedder
     spaces = await archive.use(lambda store: store.database.run("select id from memory_spaces"))
     try:
-        done = sum([await archive.index(space, embedder) for (space,) in spaces])
+        with _saying_the_cost(ctx) as pay:
+            done = sum([await archive.index(space, embedder, pay) for (space,) in spaces])
     except HookhostError:
         raise
     except Exception as error:
@@ -128,6 +132,16 @@ async def findings(ctx: Context) -> list[Finding]:
     return found
 
 
+@contextlib.contextmanager
+def _saying_the_cost(ctx: Context) -> Iterator[Pay]:
+    spent = Spent()
+    try:
+        yield spent.include
+    finally:
+        if spent.known_cost:
+            ctx.notify(f"The embeddings cost ${spent.known_cost:.6f}.")
+
+
 def _place(database: Database, thread: str, resource: str | None) -> Place:
     find = "select space, t.id, resource from memory_threads t join memory_spaces s on s.id = space where name = ?"
     for space, id, owner in database.run(find, thread):
@@ -144,8 +158,8 @@ def _spaces(database: Database, resource: str) -> dict[str, int]:
     return dict(found)
 
 
-def _overview(database: Database) -> str:
-    rows = database.run(
+def _overview(store: Store) -> str:
+    rows = store.database.run(
         "select resource, private_to, count(distinct m.thread), count(position), count(s.working) + count(t.working)"
         " from memory_spaces s left join memory_threads t on t.space = s.id"
         " left join memory_messages m on m.thread = t.id group by 1, 2 order by 2, 1"
@@ -160,6 +174,8 @@ def _overview(database: Database) -> str:
         for resource, thread, threads, size, working in rows
         if threads or working
     ]
+    if late := store.all_unreported().known_cost:
+        lines.append(f"${late:.6f} was spent after runs had ended. The next run with each memory reports its part.")
     return "\n".join(lines) or EMPTY
 
 

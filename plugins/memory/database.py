@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 # A space is all that one search may find. Every index starts with it, so no resource's words weigh on another's.
 # `position` counts what was said in a thread, and is null for tools' activity. `model` made the message's vector,
-# and is 0 until it has one. sketches.py explains the blocks.
+# and is 0 until it has one. sketches.py explains the blocks. What is unreported was spent after a run had its result.
 TABLES = """
 create table memory_format (version integer not null);
 create table memory_models (id {key}, name text not null, probe {blob} not null);
@@ -47,7 +47,9 @@ create index memory_sketches_space on memory_sketches (space, model, size);
 create table memory_observations (
     id {key}, thread bigint not null references memory_threads on delete cascade, upto bigint not null,
     turn text not null, reflected integer not null, text text not null);
-create index memory_observations_thread on memory_observations (thread, upto)
+create index memory_observations_thread on memory_observations (thread, upto);
+create table memory_unreported (space bigint not null references memory_spaces on delete cascade, spent text not null);
+create index memory_unreported_space on memory_unreported (space)
 """
 
 
@@ -58,8 +60,8 @@ class Database(Protocol):
 
     def run(self, sql: str, *values: object) -> list[Any]: ...
 
-    def stream(self, sql: str, *values: object) -> Iterable[Any]:
-        """The rows one by one. Run nothing else until the last."""
+    def stream(self, sql: str, *values: object) -> AbstractContextManager[Iterable[Any]]:
+        """The rows one by one. Run nothing else inside the block."""
 
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None: ...
 

@@ -38,7 +38,11 @@ async def catch_up(memory: Memory, ctx: Context) -> None:
 
     run = ctx.start(observer, aside=True, messages=(), work=work)
     run.detach()
-    if (result := await run.outcome()).status not in ("done", "aborted"):
+    try:
+        result = await run.outcome()
+    finally:
+        memory.keep_unreported()
+    if result.status not in ("done", "aborted"):
         ctx.scratch["observer failed"] = True
         outside.notify(
             f"Observing failed. Nothing is lost, and the next run tries again: {result.reason}", warning=True

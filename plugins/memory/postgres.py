@@ -58,8 +58,10 @@ class Postgres:
             cursor = self._connection.execute(sql.replace("?", "%s"), values, binary=True)
         return cursor.fetchall() if cursor.description else []
 
-    def stream(self, sql: str, *values: object) -> Iterator[Any]:
-        return self._connection.cursor().stream(sql.replace("?", "%s"), values, binary=True)
+    def stream(self, sql: str, *values: object) -> contextlib.closing[Any]:
+        """psycopg's generator holds the connection's lock until it is closed."""
+        rows: Any = self._connection.cursor().stream(sql.replace("?", "%s"), values, binary=True)
+        return contextlib.closing(rows)
 
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         with self._connection.cursor().copy(f"copy {table} from stdin") as copy:

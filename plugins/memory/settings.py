@@ -24,6 +24,8 @@ class Settings(Data):
     last_messages: int = Field(10, ge=0, le=1000)
     recall: int = Field(10, ge=0, le=100)
     embedder: str | Callable[[list[str]], Any] | None = None
+    embedder_url: str | None = Field(None, repr=False)
+    embedder_price: float | None = Field(None, ge=0, allow_inf_nan=False)
     working_template: str | None = None
     working_schema: ImportString[type[BaseModel]] | None = None
     working_scope: Literal["resource", "thread"] = "resource"

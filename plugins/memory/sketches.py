@@ -5,7 +5,7 @@ they are stored in blocks. A block is a matrix of 64-bit words with a column for
 A block that changes gets a new id, so one that was read before need not be read again, whatever other processes do.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -29,9 +29,12 @@ class Sketches:
     def nearest(self, space: int, model: int, query: Vector, count: int) -> list[int]:
         """The messages whose signs are most like the query's."""
         wanted, ids, distances = _signs([query]), [], []
-        for block in self._blocks(space, model):
+
+        def compare(block: Block) -> None:
             ids.append(block[0].copy())  # a view would keep the whole block alive
             distances.append(np.bitwise_count(block[1:] ^ wanted).sum(axis=0, dtype=np.uint16))
+
+        self._visit_blocks(space, model, compare)
         if not ids:
             return []
         messages = np.concatenate(ids)
@@ -62,20 +65,21 @@ class Sketches:
             *(space, model, block.shape[1], int(block[0].min()), int(block[0].max()), block.astype(WORD).tobytes()),
         )
 
-    def _blocks(self, space: int, model: int) -> Iterator[Block]:
+    def _visit_blocks(self, space: int, model: int, visit: Callable[[Block], None]) -> None:
         """They are kept from a space's second search on. A command makes only one, and new memory is slow to get."""
         keeps, known = space in self._cache, self._cache.pop(space, {})
         kept = self._cache[space] = {}
         if len(self._cache) > CACHED_SPACES:
             del self._cache[next(iter(self._cache))]
-        for id, size, new in self._stream(
+        with self._stream(
             f"select id, size, case when id in {listed(known)} then null else block end from memory_sketches"
             " where space = ? and model = ?",
             *(space, model),
-        ):
-            yield (block := _decoded(size, new) if new else known[id])
-            if keeps:
-                kept[id] = block
+        ) as rows:
+            for id, size, new in rows:
+                visit(block := _decoded(size, new) if new else known[id])
+                if keeps:
+                    kept[id] = block
 
 
 def _signs(vectors: list[Vector]) -> Block:

@@ -42,8 +42,8 @@ class Sqlite:
     def run(self, sql: str, *values: object) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
 
-    def stream(self, sql: str, *values: object) -> Iterator[Any]:
-        return self._connection.execute(sql, values)
+    def stream(self, sql: str, *values: object) -> contextlib.closing[sqlite3.Cursor]:
+        return contextlib.closing(self._connection.execute(sql, values))
 
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         if rows:

@@ -1,10 +1,11 @@
 """Threads, messages, working memory and observations. Every method blocks."""
 
 import functools
+import json
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from hookhost import ConfigError
+from hookhost import ConfigError, Spent, Usage
 
 from .database import Database, Vector, listed
 from .owner import Owner
@@ -200,12 +201,34 @@ class Store:
                 )
                 self._insert(thread, observations[-1]._replace(reflected=1, text=text))
 
+    def add_unreported(self, space: int, spent: Spent) -> None:
+        record = json.dumps([spent.usage.model_dump(), spent.known_cost, spent.all_priced])
+        with self.database.transaction():
+            self._run("insert into memory_unreported select id, ? from memory_spaces where id = ?", record, space)
+
+    def has_unreported(self, space: int) -> bool:
+        return bool(self._run("select 1 from memory_unreported where space = ? limit 1", space))
+
+    def take_unreported(self, space: int) -> Spent:
+        with self.database.transaction():
+            return _total(self._run("delete from memory_unreported where space = ? returning spent", space))
+
+    def all_unreported(self) -> Spent:
+        return _total(self._run("select spent from memory_unreported"))
+
     def _lock(self, thread: int) -> None:
         self._run("update memory_threads set length = length where id = ?", thread)
 
     def _insert(self, thread: int, observation: Observation) -> None:
         insert = "insert into memory_observations (thread, upto, turn, reflected, text) values (?, ?, ?, ?, ?)"
         self._run(insert, thread, *observation)
+
+
+def _total(rows: Sequence[tuple[str]]) -> Spent:
+    total = Spent()
+    for usage, known_cost, all_priced in (json.loads(record) for (record,) in rows):
+        total.include(Spent(usage=Usage(**usage), known_cost=known_cost, all_priced=all_priced))
+    return total
 
 
 def _whose(claimant: Owner, resource: str, agent: str) -> str:

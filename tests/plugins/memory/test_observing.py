@@ -127,6 +127,23 @@ async def test_a_host_that_answers_once_finishes_its_observation_and_counts_its_
         assert "Saw fact0" in notes(await say(host, "Hello"), "observations")
 
 
+async def test_an_observation_that_ends_after_its_run_is_in_the_cost_of_the_next(observing, scribe):
+    await fall_behind(observing)
+    scribe.may_reply.clear()
+    scribe.model.price = lambda usage: 1.0
+    async with observing() as host:
+        await say(host, "The host's first run", thread="other")
+        early = (await say(host, "Hello")).result
+        scribe.may_reply.set()
+        async with asyncio.timeout(30):
+            while "was spent after" not in await command(host, "show"):
+                await asyncio.sleep(0.01)
+    async with observing("limits", thread="other") as host:
+        late, again = [(await say(host, "Hello", max_cost=0.5)).result for _ in range(2)]
+    assert [early.cost, late.cost, again.cost] == [0, len(scribe.model.calls), 0]
+    assert late.usage.total_tokens > again.usage.total_tokens
+
+
 async def test_the_observer_uses_up_the_runs_budget(observing, scribe):
     await fall_behind(observing)
     scribe.model.price = lambda usage: 1.0

@@ -1,18 +1,22 @@
 import asyncio
 import importlib.util
-import json
 import sqlite3
 import subprocess
 import sys
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from hookhost import ConfigError, Host
 from support.databases import required
 from support.memory import ONLY_SQLITE, by_topic, command, notes, say, texts
+
+
+def change(store, sql):
+    connect = importlib.import_module("psycopg").connect if "://" in store else sqlite3.connect
+    with closing(connect(store)) as connection:
+        connection.execute(sql)
+        connection.commit()
 
 
 def test_while_it_is_off_it_imports_and_writes_nothing(home):
@@ -47,10 +51,7 @@ async def test_a_host_with_no_folder_remembers_until_it_closes():
 async def test_another_format_is_refused(opened, store):
     async with opened() as host:
         await say(host, "Hello", thread="t")
-    connect = importlib.import_module("psycopg").connect if "://" in store else sqlite3.connect
-    with closing(connect(store)) as connection:
-        connection.execute("update memory_format set version = 2")
-        connection.commit()
+    change(store, "update memory_format set version = 2")
     async with opened() as host:
         with pytest.raises(ConfigError, match="in format 2, and this hookhost reads 1"):
             await say(host, "Hello", thread="t")
@@ -118,6 +119,21 @@ async def test_a_connection_that_the_server_dropped_fails_no_run(opened, store, 
     assert warnings() == []
 
 
+async def test_a_search_that_fails_half_way_leaves_the_connection_usable(opened, store):
+    def tiny(texts):  # some of these numbers are too small for 16 bits
+        return [[number or 1e-30 for number in vector] for vector in by_topic(texts)]
+
+    async with opened(resource="r", embedder=tiny) as host:
+        await say(host, "We adopted a puppy.")
+        await command(host, "index")
+        assert "puppy" in await command(host, "search", words=["pet"], limit=1)
+    change(store, "update memory_sketches set size = 7")
+    async with opened(resource="r", embedder=tiny) as host:
+        with pytest.raises(ValueError, match="reshape") as held:
+            await command(host, "search", words=["pet"])
+        assert "2 messages" in await asyncio.wait_for(command(host, "show"), 10), held
+
+
 @ONLY_SQLITE
 async def test_without_fastembed_recall_is_by_keywords_and_says_so(opened, warnings, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
@@ -128,32 +144,6 @@ async def test_without_fastembed_recall_is_by_keywords_and_says_so(opened, warni
             await say(host, "Hello", settings={"memory.embedder": "local/any"})
     (warning,) = warnings()
     assert "keywords alone" in warning
-
-
-@ONLY_SQLITE
-async def test_embeddings_can_come_from_a_provider(opened, monkeypatch):
-    class Embeddings(BaseHTTPRequestHandler):
-        def do_POST(self):
-            given = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            data = [
-                {"object": "embedding", "index": at, "embedding": each}
-                for at, each in enumerate(by_topic(given["input"]))
-            ]
-            usage = {"prompt_tokens": 1, "total_tokens": 1}
-            self.send_response(200)
-            self.send_header("content-type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps({"object": "list", "model": "x", "data": data, "usage": usage}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Embeddings) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
-        async with opened(resource="r", embedder="openai/text-embedding-3-small") as host:
-            await say(host, "We adopted a puppy.")
-            await command(host, "index")
-            assert "puppy" in await command(host, "search", words=["pet"], limit=1)
-        await asyncio.to_thread(server.shutdown)
 
 
 @ONLY_SQLITE
