@@ -40,6 +40,7 @@ class Call:
     """`news` gets lines of progress and questions, and then the result.
 
     `lacked_form` means that its tool failed after a question that this client could not be asked.
+    `takes_lists` means that its client's forms can have a field with several choices.
     """
 
     def __init__(self, launch: Launch, name: str, input: dict[str, Any], *, can_ask: bool, approves: bool) -> None:
@@ -49,7 +50,7 @@ class Call:
         self._options: RunOptions = launch.options | {"context": {SERVED_CALL: self}, "can_use_tool": self._approve}
         self._result = ToolResult(content="The call was not made.", is_error=True)
         self.command = Command(self._call_tool)
-        self._unasked = self.lacked_form = False
+        self._unasked = self.lacked_form = self.takes_lists = False
 
     async def use_tool(self, sessions: list[str]) -> None:
         """The run's prompt is a command that makes the call, so no model is needed.
@@ -72,13 +73,15 @@ class Call:
 
     async def answer(self, event: UserQuestion) -> str | None:
         answer: dict[str, Any] = {"type": "string", "title": event.header or "Answer"}
-        if event.options and event.multiple:
+        if event.options and event.multiple and not self.takes_lists:
+            answer["description"] = f"Any of these, with commas between: {', '.join(event.options)}"
+        elif event.options and event.multiple:
             answer |= {"type": "array", "items": {"type": "string", "enum": list(event.options)}}
         elif event.options:
             answer["enum"] = list(event.options)
         form = {"type": "object", "properties": {"answer": answer}, "required": ["answer"]}
         given = (await self._ask(event.question, form) or {}).get("answer")
-        return None if given is None else ", ".join(given) if isinstance(given, list) else str(given)
+        return None if given is None else ", ".join(map(str, given)) if isinstance(given, list) else str(given)
 
     async def _follow(self, run: Run) -> Result | None:
         """The result, if the run came to its end."""

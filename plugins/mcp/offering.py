@@ -19,7 +19,7 @@ from hookhost.events import UserQuestion
 from .calls import Call, Question
 from .declared import served_call
 
-STATELESS = "2026-07-28"
+FIRST_WITH_FORMS, FIRST_WITH_LISTS, STATELESS = "2025-06-18", "2025-11-25", "2026-07-28"
 PROMPT = {"type": "object", "properties": {"prompt": {"type": "string"}}, "required": ["prompt"]}
 
 Request = ServerRequestContext[Any, Any]
@@ -59,7 +59,9 @@ class Offering:
         """Asked anew each time, since plugins may be reloaded."""
         return {name: each for name, each in self._known() if any(fnmatchcase(name, it) for it in self._patterns)}
 
-    async def _list(self, request: Request, params: object) -> types.ListToolsResult:
+    async def _list(self, request: Request, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        if params and params.cursor:
+            raise MCPError(types.INVALID_PARAMS, "This cursor is unknown. The list has one page.")
         offered = self._offered()
         return types.ListToolsResult(tools=[_described(name, offered[name], offered) for name in sorted(offered)])
 
@@ -73,7 +75,9 @@ class Offering:
             return _result(ToolResult(content="Give a prompt, as text.", is_error=True))
         asks = has.elicitation if (has := request.session.client_capabilities) else None
         can_ask = asks is not None and (asks.form is not None or asks.url is None)
+        can_ask &= request.protocol_version >= FIRST_WITH_FORMS
         call = Call(self._launch, found.name, input, can_ask=can_ask, approves=self._client_approves)
+        call.takes_lists = request.protocol_version >= FIRST_WITH_LISTS
         self._tasks[call] = asyncio.create_task(self._work(call, found))
         return await self._attend(request, call)
 

@@ -42,13 +42,14 @@ async def _on_stdio(offering: Offering, launch: Launch) -> int:
     async def receive(stream: RpcStream) -> None:
         with incoming:
             while (message := await stream.receive()) is not None:
-                try:
-                    await incoming.send(
-                        SessionMessage(types.jsonrpc_message_adapter.validate_python(message, by_name=False))
-                    )
-                except ValidationError:
-                    id = message.get("id") if isinstance(message, dict) else None
-                    stream.send(stream.error(id, types.INVALID_REQUEST, "This is no MCP message."))
+                if parsed := _parsed(message):
+                    await incoming.send(SessionMessage(parsed))
+                elif isinstance(message, list):
+                    stream.send(stream.error(None, types.INVALID_REQUEST, "MCP has no batches."))
+                elif _is_request(message):  # nothing else may be answered
+                    id = message["id"] if isinstance(message["id"], str | int) else None
+                    why = "A request needs a string or a whole number as its id, and an object as its params."
+                    stream.send(stream.error(id, types.INVALID_REQUEST, why))
 
     async def send(stream: RpcStream) -> None:
         with outgoing:
@@ -62,6 +63,23 @@ async def _on_stdio(offering: Offering, launch: Launch) -> int:
         with read, write:
             await offering.server.run(read, write, offering.server.create_initialization_options())
     return pipes.exit_status
+
+
+def _parsed(message: dict[str, Any] | list[Any]) -> types.JSONRPCMessage | None:
+    """A request with a wrong id would pass for a notification, and its client would wait for ever."""
+    try:
+        if isinstance(message, dict) and _is_request(message):
+            return types.JSONRPCRequest.model_validate(message, by_name=False)
+        return types.jsonrpc_message_adapter.validate_python(message, by_name=False)
+    except ValidationError:
+        return None
+
+
+def _is_request(message: dict[str, Any]) -> bool:
+    """Some clients give a notification the id null."""
+    if "method" not in message or "id" not in message:
+        return False
+    return message["id"] is not None or not message["method"].startswith("notifications/")
 
 
 async def _over_http(offering: Offering, port: int, ctx: Context) -> int:

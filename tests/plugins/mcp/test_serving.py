@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 
 import httpx2
 import psutil
@@ -132,6 +133,41 @@ def test_http_needs_the_token_its_own_host_and_no_foreign_origin(cli, kit, proje
     ]
     process.send_signal(signal.SIGTERM)
     assert process.wait(30) == 130 and "Traceback" not in process.stderr.read()
+
+
+def test_each_request_is_answered_nothing_else_is_and_forms_suit_the_revision(cli):
+    process = cli.start("mcp", "serve", "--offer", "ask_user_question", stdin=subprocess.PIPE)
+
+    def exchange(*messages):
+        process.stdin.writelines(json.dumps({"jsonrpc": "2.0", **each}) + "\n" for each in messages)
+        process.stdin.flush()
+        return json.loads(process.stdout.readline())
+
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"elicitation": {}},
+        "clientInfo": {"name": "a", "version": "1"},
+    }
+    exchange({"id": 0, "method": "initialize", "params": hello})
+    unanswered = [
+        {"id": None, "method": "notifications/initialized"},
+        {"method": "a", "params": []},
+        {"id": 9, "result": 3},
+    ]
+    assert exchange(*unanswered, {"id": 1, "method": "ping"}) == {"jsonrpc": "2.0", "id": 1, "result": {}}
+    for id in (None, 1.5):
+        assert exchange({"id": id, "method": "ping"}, {"id": 1, "method": "ping"})["error"]["code"] == -32600
+        assert exchange()["id"] == 1
+    assert exchange({"id": 2, "method": "tools/list", "params": {"cursor": "a"}})["error"]["code"] == -32602
+
+    options = [{"label": each, "description": each} for each in "ab"]
+    input = {"questions": [{"question": "Which?", "header": "Pick", "options": options, "multiSelect": True}]}
+    asked = exchange({"id": 3, "method": "tools/call", "params": {"name": "ask_user_question", "arguments": input}})
+    assert asked["params"]["requestedSchema"]["properties"]["answer"]["type"] == "string"  # lists came later
+    answered = exchange({"id": asked["id"], "result": {"action": "accept", "content": {"answer": "a, b"}}})
+    assert "a, b" in answered["result"]["content"][0]["text"]
+    process.communicate(timeout=30)
+    assert process.returncode == 0
 
 
 def test_a_wrong_command_line_says_why(cli):
