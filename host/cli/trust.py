@@ -1,5 +1,6 @@
 """`hookhost trust`. It runs none of the project's code, so it works whatever state that is in."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,18 +26,24 @@ def trust(
     if revoke:
         root, repository, _ = locate_project(Path.cwd(), user_folder())
         Approvals(user_folder(), root, repository).revoke()
+        with contextlib.suppress(ConfigError):  # they count for nothing anyway while the root is not trusted
+            for part in open_project(root, user_folder()).parts():
+                assert part.approvals
+                part.approvals.revoke()
         show(f"{root} is no longer trusted.")
         return 0
 
     project = open_project(Path.cwd(), user_folder())
-    assert project.approvals
-    show(review(project))
-    if project.trusted:
+    shown = [project, *project.parts()]
+    show("\n".join(map(review, shown)))
+    if not (waiting := [each for each in shown if not each.trusted]):
         return 0
     if not yes and not _confirmed():
         show("Not trusted.")
         return 1
-    project.approvals.grant(project.snapshot)
+    for each in waiting:
+        assert each.approvals
+        each.approvals.grant(each.snapshot)
     show("Trusted. After any change to these files, hookhost stops until you trust them again.")
     return 0
 

@@ -18,7 +18,7 @@ from ..registry.contributed import SettingsFile
 from ..session.summary import latest_session
 from ..trust.folder import Folder
 from ..trust.project import Project
-from ..trust.shelves import Shelf, project_shelves, read_shelf
+from ..trust.shelves import Shelf, project_shelves, read_shelf, shelves_in
 from .cascade import Cascade
 from .deleting import delete_sessions
 from .options import RunOptions
@@ -146,11 +146,14 @@ class HostContext:
         """This plugin's own dictionary for all runs, until it is unloaded."""
         return Scope.scratch_of(self._scope, self.plugin)
 
-    def shelves(self, kind: str, *, stop_at: str | None = None) -> list[Shelf]:
+    def shelves(self, kind: str, *, stop_at: str | None = None, within: Path | None = None) -> list[Shelf]:
         """Every folder named `kind`, such as "skills": the user's, a trusted project's, and then plugins'.
 
-        Of a subfolder that holds the file `stop_at`, only that is read from disk.
+        Of a subfolder that holds the file `stop_at`, only that is read from disk. With `within`, which is a subfolder
+        of the project, they are that folder's alone.
         """
+        if within:
+            return list(shelves_in(self.project, within, kind))
         claude = self.path(self.env.get("CLAUDE_CONFIG_DIR") or "~/.claude")
         own = [self.home, claude, self.path("~/.agents")] if self.home else []
         for root in (*own, *self.resources.values()):
@@ -158,7 +161,7 @@ class HostContext:
         sources = self._scope.generation.registrations.active("shelf source").values()
         return [
             *(read_shelf(root, kind, stop_at, self.home) for root in own),
-            *project_shelves(self.project, kind),
+            *project_shelves(self.project, kind, self.cwd),
             *(read_shelf(root, kind, stop_at, self.home, plugin) for plugin, root in self.resources.items()),
             *(shelf for each in sources for shelf in each.value(self._scope.context_for(each.plugin), kind, stop_at)),
         ]

@@ -34,7 +34,7 @@ class Approvals:
 
     def __init__(self, home: Path, root: Path, repository: Path | None) -> None:
         shared = (_shared_git_folder(repository), root.relative_to(repository)) if repository else (root,)
-        self._root, self._folder = root, home / "trust"
+        self.home, self._root, self._folder = home, root, home / "trust"
         self._family, self._checkout = (_digest(json.dumps(list(map(str, each))))[:32] for each in (shared, (root,)))
         self._record = self._folder / f"{self._family}-{self._checkout}.jsonl"
 

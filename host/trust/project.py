@@ -1,18 +1,25 @@
 """Finding a project, and what the trust gate makes of it."""
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeVar
 
 from ..contracts.home import expand_home
+from ..errors import ConfigError
 from .approvals import Approvals, fingerprint, readable
 from .copies import Copy
 from .folder import Folder, Reader, read_folder
 
+T = TypeVar("T")
 Trust = Literal["trusted", "untrusted", "changed"]
 
 USER_FILES = ("config.toml", "system.md", "append_system.md", "extensions")
+PART_FOLDERS = (".claude", ".agents")
+MAX_WALKED = 200_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,55 @@ class Project:
         """Each folder from the repository's root, or else the project's, to this one, if it is inside."""
         top = (self.repository or self.root).parts
         return [*reversed(folder.parents), folder][len(top) - 1 :] if folder.parts[: len(top)] == top else []
+
+    def has_part(self, folder: Path) -> bool:
+        """Whether this is another folder of the repository with skills and the like of its own."""
+        top = self.repository or self.root
+        return (
+            any(os.path.isdir(folder / name) for name in PART_FOLDERS)  # noqa: PTH112
+            and folder not in (self.root, expand_home("~").resolve())
+            and folder.is_relative_to(top)
+            and all(map(_may_hold_part, folder.relative_to(self.root if self.root in folder.parents else top).parts))
+            and folder.resolve() == folder
+        )
+
+    def parts_below(self, start: Path) -> Iterator[Path]:
+        """This walks the project, so no run does it."""
+        for folder, below, _ in itertools.islice(os.walk(start), MAX_WALKED):
+            path = None if set(PART_FOLDERS).isdisjoint(below) else Path(folder)
+            if path and path != start and self.root in path.parents and self.has_part(path):
+                yield path
+            below[:] = sorted(filter(_may_hold_part, below))
+
+    def part(self, folder: Path) -> "Project":
+        """Each is trusted by itself, so that a start need not look for them all."""
+        whole = read_folder(folder, PART_FOLDERS, confined=True)
+        outside = list(filter(_is_shelved, whole.outside))
+        snapshot = Folder(folder, _shelved(whole.files), outside, _shelved(whole.unreadable), whole.real)
+        # Under another name than the folder's, which may be trusted as a project too.
+        approvals = Approvals(self.approvals.home, folder / ".claude", self.repository) if self.approvals else None
+        approved = approvals.fingerprints() if approvals else []
+        trust: Trust = "trusted" if fingerprint(snapshot) in approved else "changed" if approved else "untrusted"
+        return Project(snapshot, self.repository, None, trust, approvals)
+
+    def parts(self) -> Iterator["Project"]:
+        """All that have something to load, above the root and below it."""
+        for folder in (*filter(self.has_part, self.down_to(self.root)), *self.parts_below(self.root)):
+            with contextlib.suppress(ConfigError):  # a run that comes to it says why it cannot be read
+                if (part := self.part(folder)).snapshot.files:
+                    yield part
+
+
+def _may_hold_part(name: str) -> bool:
+    return name[0] != "." and name not in ("node_modules", "site-packages", "__pycache__")
+
+
+def _shelved(by_path: Mapping[str, T]) -> dict[str, T]:
+    return {path: each for path, each in by_path.items() if _is_shelved(path)}
+
+
+def _is_shelved(path: str) -> bool:
+    return path.casefold().split("/")[1:2] in (["skills"], ["commands"], ["agents"], ["rules"])
 
 
 GATED = (*Project.FOLDERS, ".mcp.json")

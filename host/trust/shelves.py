@@ -25,11 +25,36 @@ class Shelf:
     plugin_root: Path | None = None
 
 
-def project_shelves(project: Project | None, kind: str) -> Iterator[Shelf]:
-    """These are the very bytes that were trusted."""
-    if project and project.trusted:
-        for folder in (project.snapshot.under(f"{name}/{kind}") for name in project.FOLDERS):
-            yield Shelf("project", folder, _unreadable(folder))
+def project_shelves(project: Project | None, kind: str, cwd: Path) -> Iterator[Shelf]:
+    """From the working folder up to the repository's root. These are the very bytes that were trusted."""
+    for folder in (
+        reversed(project.down_to(cwd if cwd.is_relative_to(project.root) else project.root)) if project else ()
+    ):
+        yield from shelves_in(project, folder, kind)
+
+
+def shelves_in(project: Project | None, folder: Path, kind: str) -> Iterator[Shelf]:
+    if project is None or not (folder == project.root or project.has_part(folder)):
+        return
+    try:
+        part = project if folder == project.root else project.part(folder)
+    except ConfigError as error:
+        yield Shelf("project", Folder(folder, {}), [str(error)])
+        return
+    for name in project.FOLDERS if project.trusted or part is not project else ():
+        found = part.snapshot.under(f"{name}/{kind}")
+        if project.trusted and part.trusted:
+            links = [
+                path for path in part.snapshot.outside if part is not project and path.startswith(f"{name}/{kind}")
+            ]
+            yield Shelf(
+                "project",
+                found,
+                [*_unreadable(found), *(f"{place(folder / path)}: It links out of {place(folder)}." for path in links)],
+            )
+        elif found.files:
+            why = "has changed since you trusted it" if part.trust == "changed" else "is not trusted"
+            yield Shelf("project", Folder(folder, {}), [f"{place(found.root)}: It {why}. Run `hookhost trust`."])
 
 
 def read_shelf(root: Path, kind: str, stop_at: str | None, home: Path | None, plugin: str | None = None) -> Shelf:

@@ -11,7 +11,8 @@ from pydantic_core import to_json
 from hookhost import Agent, Context, HookhostError, Result, Run, ToolError, ToolResult
 from hookhost.events import SubagentStart, SubagentStop
 
-from .worktree import Worktree
+from .hooked import HookedTree
+from .worktree import Worktree, open_tree
 
 CUT_SHORT = "It was stopped when an earlier run ended. Send it a message to resume it."
 
@@ -20,7 +21,7 @@ class Record(TypedDict):
     """What the session keeps of a child that the parent can name. `result` is one that the parent has yet to get."""
 
     agent: str
-    branch: str | None
+    tree: str | None
     unreported: bool
     result: NotRequired[tuple[str, bool]]
 
@@ -72,18 +73,17 @@ class Children:
             agent = ctx.find_agent(start.agent)
 
         as_child = _as_child(agent, start.model, ctx)
-        branch = self.records[resume]["branch"] if resume else None
-        tree = await Worktree.open(ctx, branch) if worktree or branch or agent.worktree else None
+        earlier = self.records[resume]["tree"] if resume else None
+        tree = await open_tree(ctx, earlier) if worktree or earlier or agent.worktree else None
         run = ctx.start(as_child, start.prompt, session=resume, cwd=tree.cwd if tree else ctx.cwd)
         child = self.by_id[run.session_id] = Child(agent, run)
         child.task = asyncio.create_task(self._follow(child, tree, named))
         if named:
-            record = Record(agent=agent.name, branch=tree.branch if tree else None, unreported=background)
+            record = Record(agent=agent.name, tree=tree.name if tree else None, unreported=background)
             ctx.state.setdefault("started", {})[run.session_id] = record
         if background:
-            return ToolResult(
-                content=f"Started {agent.name}, with the id {run.session_id}. You will be told its result."
-            )
+            started = f"Started {agent.name}, with the id {run.session_id}. You will be told its result."
+            return ToolResult(content=started, details={"agent": agent.name, "session_id": run.session_id})
         try:
             return await child.result()
         finally:
@@ -140,7 +140,7 @@ class Children:
         self.records[id]["unreported"] = False
         self.records[id].pop("result", None)
 
-    async def _follow(self, child: Child, tree: Worktree | None, named: bool) -> ToolResult:
+    async def _follow(self, child: Child, tree: Worktree | HookedTree | None, named: bool) -> ToolResult:
         name, id = child.definition.name, child.run.session_id
         try:
             result = await child.run

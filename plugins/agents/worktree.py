@@ -8,7 +8,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from hookhost import Context, ToolError
+from hookhost import Context, ToolError, run_hooks
+
+from .hooked import HookedTree
 
 # The child may have written in the tree, and these commands run outside any sandbox.
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false")
@@ -18,8 +20,19 @@ PREFIX = "hookhost-worktree-"
 AUTHOR = ("-c", "user.name=hookhost", "-c", "user.email=hookhost@localhost")
 
 
+async def open_tree(ctx: Context, earlier: str | None) -> "Worktree | HookedTree":
+    """`earlier` is the `name` of the tree that the child had before: a branch, or the path that a hook gave."""
+    if earlier and not earlier.startswith("/"):
+        return await Worktree.open(ctx, earlier)
+    if earlier and Path(earlier).is_dir():
+        return HookedTree(ctx, Path(earlier))
+    name = f"agent-{os.urandom(4).hex()}"
+    return await HookedTree.open(ctx, name) or await Worktree.open(ctx, f"hookhost/{name}")
+
+
 @dataclass(frozen=True)
 class Worktree:
+    ctx: Context
     repository: Path
     root: Path
     cwd: Path
@@ -28,8 +41,12 @@ class Worktree:
     base: str | None  # None if the branch is from an earlier run
     found: bool  # whether the tree is too, which that run had to leave, or died in
 
+    @property
+    def name(self) -> str:
+        return self.branch
+
     @classmethod
-    async def open(cls, ctx: Context, branch: str | None) -> "Worktree":
+    async def open(cls, ctx: Context, branch: str) -> "Worktree":
         """An abort waits for git, and then takes away what it has made."""
         opening = asyncio.create_task(cls._open(ctx, branch))
         try:
@@ -41,13 +58,12 @@ class Worktree:
             raise
 
     @classmethod
-    async def _open(cls, ctx: Context, branch: str | None) -> "Worktree":
+    async def _open(cls, ctx: Context, branch: str) -> "Worktree":
         try:
             facts = await _git(ctx.cwd, "rev-parse", "HEAD", "--show-toplevel", "--git-common-dir", "--show-prefix")
         except ToolError as error:
             raise ToolError(f"A worktree needs a git repository with a commit. {error}") from None
         head, top, common, prefix = facts.split("\n")[:4]
-        branch = branch or f"hookhost/agent-{os.urandom(4).hex()}"
         # git keeps one list of worktrees, which it does not guard against two commands at once.
         async with ctx.lasting.setdefault("worktrees", asyncio.Lock()):
             exists = await _git(ctx.cwd, "branch", "--list", "--format=%(worktreepath)", branch)
@@ -60,7 +76,7 @@ class Worktree:
         # Not from the tree's own .git file, which an earlier child may have rewritten.
         git_folder = str(Path(ctx.cwd, common, "worktrees", root.name).resolve())
         (root / prefix).mkdir(parents=True, exist_ok=True)
-        return cls(Path(top), root, root / prefix, git_folder, branch, None if exists else head, found)
+        return cls(ctx, Path(top), root, root / prefix, git_folder, branch, None if exists else head, found)
 
     async def close(self, agent: str) -> str:
         """Says where the changes are, if there are any."""
@@ -76,8 +92,9 @@ class Worktree:
             nested = (self.root / line.partition("\t")[2] for line in index if line.startswith("160000 "))
             if any(folder.is_dir() and any(folder.iterdir()) for folder in nested):  # no commit here holds their files
                 return f"Its changes are on the branch {self.branch}. Nested repositories are still in {self.root}."
-            await asyncio.to_thread(shutil.rmtree, self.root)
-            await asyncio.to_thread(shutil.rmtree, self.git_folder)
+            await run_hooks(self.ctx, "WorktreeRemove", worktree_path=str(self.root))
+            for folder in filter(Path.exists, (self.root, Path(self.git_folder))):  # the hook may have removed them
+                await asyncio.to_thread(shutil.rmtree, folder)
             if end == self.base:
                 await _git(self.repository, "branch", "--delete", "--force", self.branch)
                 return ""

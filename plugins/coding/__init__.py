@@ -8,7 +8,7 @@ replaces it moves all four tools to a sandbox or another machine. Switching on `
 from hookhost import Context, Registry, Workspace, hookimpl, tool
 from hookhost.events import Continue, HostShutdown, Rewrite, SelectTools, Stop, TurnStart
 
-from .bash import bash
+from .bash import bash, powershell
 from .edit import edit, write
 from .jobs import JOB_TOOLS, Jobs, bash_output, kill_shell
 from .local import LocalWorkspace
@@ -32,6 +32,8 @@ def register(registry: Registry) -> None:
         in_workspace=True,
         shown_with={"run_in_background": bash_output.__name__},
     )
+    # Without `commands`, since the rules would read its script as bash.
+    registry.optional_tool("powershell", lambda: tool(powershell, effect="execute", in_workspace=True))
 
     jobs = Jobs()
     registry.provide(Jobs, jobs)

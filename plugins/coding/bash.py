@@ -1,7 +1,8 @@
-"""The `bash` tool."""
+"""The `bash` tool, and `powershell`, which goes through it."""
 
 import asyncio
 import functools
+import shlex
 import time
 from typing import Annotated
 
@@ -17,6 +18,7 @@ MAX_COMMAND_BYTES = 100_000  # Linux passes no argument over 128 KB
 KEPT_BYTES = 4_000_000  # of the start, and as much again of the end
 PROGRESS_SECONDS = 0.1
 PROGRESS_BYTES = 8192
+NO_PWSH = "PowerShell is not installed: there is no pwsh on the PATH."
 
 # Nobody is there to type, so nothing may wait for an editor, a pager or a password.
 UNATTENDED = {
@@ -56,6 +58,14 @@ async def bash(
     text = "\n".join(filter(None, [problem, output.text()]))
     details = {"exit_code": status, "seconds": round(time.monotonic() - started, 3), "bytes": output.size}
     return ToolResult(content=text or "(No output.)", details=details, is_error=bool(problem))
+
+
+async def powershell(ctx: Context, command: str) -> ToolResult:
+    """Run a PowerShell command in the working folder, in a new shell with no input."""
+    result = await bash(ctx, f"exec pwsh -NoProfile -NonInteractive -Command {shlex.quote(command)}")
+    if result.text.startswith("Exit code 127\n") and "exec: pwsh:" in result.text:
+        return ToolResult(content=NO_PWSH, details=result.details, is_error=True)
+    return result
 
 
 class Output:

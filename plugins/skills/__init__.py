@@ -51,16 +51,13 @@ def register(registry: Registry) -> None:
 
 @SelectTools.on
 async def offer_tools(event: SelectTools, ctx: Context) -> Rewrite | None:
-    """An agent with a list of its own tools gets skills only if that names `skill`."""
-    if ctx.aside or not ("*" in ctx.agent.tools or "skill" in ctx.agent.tools):
-        return None
-    if not any(each.for_model for each in Library.of(ctx)):
+    if not (indexes.takes_skills(ctx) and any(each.for_model for each in Library.of(ctx))):
         return None
     return Rewrite(tools=[*event.tools, "skill", *(["skill_search"] if indexes.can_search(ctx) else [])])
 
 
 def check_files(ctx: Context) -> list[Finding]:
-    library = Library.of(ctx)
+    library = Library.whole(ctx)
     usable = len(library.skills)  # only this parses every file
     faults = [Finding("fault", problem, "Runs skip it. Correct it, or remove it.") for problem in library.problems]
     return [Finding("ok", f"Skills and commands that can be used: {usable:,}."), *faults]

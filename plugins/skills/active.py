@@ -11,6 +11,7 @@ from hookhost import Context, ExtraRules, Placed
 from hookhost.events import AddContext, PreModelCall, Rewrite, RunEnd, UserPromptSubmit
 
 IN_USE, FOLDERS, PENDING = "in_use", "folders", "pending"
+FORKS = "forks"  # the uses of forks in the background, by their sessions
 
 
 class Use(TypedDict):
@@ -33,6 +34,16 @@ def in_use(ctx: Context) -> Sequence[Use]:
     return uses
 
 
+def in_background(ctx: Context) -> list[Use]:
+    """The forks that this run is, or is part of. Their rules outlast the user's next message, and hold only there."""
+    forks = ctx.root.state.get(FORKS)
+    uses: list[Use] = []
+    while forks and ctx.parent:
+        uses += filter(None, [forks.get(ctx.session_id)])
+        ctx = ctx.parent
+    return uses
+
+
 def set_in_use(ctx: Context, uses: Sequence[Use]) -> None:
     if list(before := in_use(ctx)) == list(uses):
         return
@@ -50,7 +61,7 @@ def open_folder(ctx: Context, folder: Path) -> None:
 def extra_rules(ctx: Context) -> ExtraRules | None:
     if not (state := ctx.root.state):
         return None
-    uses: Sequence[Use] = state.get(IN_USE, ())
+    uses: Sequence[Use] = [*state.get(IN_USE, ()), *in_background(ctx)]
     return ExtraRules(
         tuple(Placed(text=rule, place=f"allowed-tools of {use['name']}") for use in uses for rule in use["allow"]),
         tuple(Placed(text=rule, place=f"disallowed-tools of {use['name']}") for use in uses for rule in use["deny"]),

@@ -3,13 +3,13 @@
 import inspect
 import itertools
 from collections.abc import Container, Iterable, Iterator, Mapping
+from pathlib import Path
 
 from hookhost import (
     ConfigError,
     Context,
     SkillIndex,
     ToolError,
-    any_matches,
     did_you_mean,
     estimate_tokens,
     rank,
@@ -17,7 +17,7 @@ from hookhost import (
 )
 from hookhost.events import AddContext, PostToolUse
 
-from .library import Library
+from .library import SUBFOLDERS, Library
 from .skill import Skill
 
 REVEALED = "revealed"
@@ -27,7 +27,7 @@ MAX_FOUND = 8
 class Descriptions(Mapping[str, str]):
     """Of the skills that the model may load. Each is read when it is reached, so an index pays only for what it shows.
 
-    Those with `paths` are left out unless they are `revealed`.
+    Those that wait for a file are left out unless they are `revealed`.
     """
 
     def __init__(self, library: Library, revealed: Container[str] = ()) -> None:
@@ -48,7 +48,7 @@ class Descriptions(Mapping[str, str]):
         return any(self)
 
     def _holds(self, skill: Skill) -> bool:
-        return skill.for_model and (not skill.paths or skill.name in self._revealed)
+        return skill.for_model and (not skill.waits or skill.name in self._revealed)
 
 
 def line(name: str, description: str) -> str:
@@ -98,7 +98,7 @@ def can_search(ctx: Context) -> bool:
 
 
 def resident(ctx: Context) -> Descriptions:
-    """Those with `paths` are announced in a message instead, so that the prompt stays as it is."""
+    """Those that wait for a file are announced in a message instead, so that the prompt stays as it is."""
     return Descriptions(Library.of(ctx))
 
 
@@ -126,16 +126,43 @@ async def skill_search(ctx: Context, query: str) -> str:
     return "\n".join(line(name, skills[name]) for name in names if name in skills) or "No skill matches."
 
 
-@PostToolUse.on(when=lambda ctx: "skill" in ctx.tools)
+def takes_skills(ctx: Context) -> bool:
+    """An agent with a list of its own tools gets skills only if that names `skill`."""
+    return not ctx.aside and ("*" in ctx.agent.tools or "skill" in ctx.agent.tools)
+
+
+@PostToolUse.on(when=takes_skills)
 async def reveal_for_paths(event: PostToolUse, ctx: Context) -> AddContext | None:
-    """A skill with `paths` is offered once a tool has touched a file that matches."""
+    """A skill with `paths`, or in a subfolder, is offered once a tool has touched a file that it is for."""
     if not ((tool := ctx.tool(event.tool)) and tool.paths):
         return None
-    if not (waiting := [each for each in Library.of(ctx).conditional if each.name not in ctx.state.get(REVEALED, ())]):
-        return None
     touched = touched_files(tool, event.input, ctx)
-    new = [each for each in waiting if any_matches(each.paths, touched)]
-    if not new:
+    if not (_enter_subfolders(touched, ctx) or "skill" in ctx.tools):
+        return None
+    waiting = [each for each in Library.of(ctx).conditional if each.name not in ctx.state.get(REVEALED, ())]
+    if not (new := [each for each in waiting if each.is_for(touched)]):
         return None
     ctx.state.setdefault(REVEALED, []).extend(each.name for each in new)
     return AddContext(_list_all({each.name: each.description for each in new}, ctx), pinned=True)
+
+
+def _enter_subfolders(touched: list[Path], ctx: Context) -> bool:
+    """Whether there is a new one with skills. This runs after every call, so each folder is looked at once."""
+    seen, project = ctx.scratch.setdefault("looked at", set()), ctx.project
+    unseen = [file for file in touched if file.parent not in seen]
+    seen.update(file.parent for file in unseen)
+    if not (project and unseen):
+        return False
+    above = dict.fromkeys(folder for file in unseen for folder in reversed(file.parents))
+    found = [
+        str(each)
+        for each in above
+        if project.has_part(project.root / each) and not ctx.cwd.is_relative_to(project.root / each)
+    ]
+    if found and (new := [each for each in found if each not in ctx.root.state.get(SUBFOLDERS, ())]):
+        ctx.root.state.setdefault(SUBFOLDERS, []).extend(new)
+        ctx.shared_cache.pop("library", None)
+        Library.of(ctx)  # so that its problems are reported
+    if found and "skill" not in ctx.tools:
+        ctx.refresh_prompt()
+    return bool(found)

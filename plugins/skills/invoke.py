@@ -6,7 +6,6 @@ import html
 from typing import NamedTuple, cast
 
 from hookhost import (
-    Agent,
     ConfigError,
     Context,
     Delegator,
@@ -22,7 +21,7 @@ from hookhost import (
 )
 from hookhost.events import AddContext, SkillLoaded
 
-from .active import PENDING, Use, in_use, open_folder, set_in_use, this_run
+from .active import FORKS, PENDING, Use, in_background, in_use, open_folder, set_in_use, this_run
 from .indexes import offered
 from .library import Library
 from .render import attachments, render, variables
@@ -52,7 +51,7 @@ async def skill(ctx: Context, skill: str, args: str = "") -> ToolResult:
     if not found.for_model:
         raise ToolError(f"Only the user can start {skill}, by typing /{skill}.")
     if skill not in offered(ctx):
-        raise ToolError(f"{skill} is only for work on {', '.join(found.paths)}. Read such a file first.")
+        raise ToolError(f"{skill} is only for work on {found.waits}. Read such a file first.")
     async with ctx.scratch.setdefault("loading", asyncio.Lock()):  # calls that only read run side by side
         loaded = await _load(found, args, ctx, by_model=True)
         if loaded.use:
@@ -92,21 +91,20 @@ async def _load(skill: Skill, arguments: str, ctx: Context, *, by_model: bool) -
         open_folder(ctx, skill.folder)
 
     filler, before = Filler(arguments, skill.header.items("arguments"), variables(skill, ctx)), in_use(ctx)
-    forks = skill.forks and skill.name not in ctx.root.scratch.get("forks", ())  # its own fork must not fork again
+    forked = [*ctx.root.scratch.get("forks", ()), *(each["name"] for each in in_background(ctx))]
+    forks = skill.forks and skill.name not in forked  # its own fork must not fork again
     # Its inline commands and its fork count its rules. One that the user typed ends those of earlier skills.
     set_in_use(ctx, [*(before if by_model else ()), use])
     try:
-        body = await render(skill, filler, ctx) or skill.description
+        body = await render(skill, filler, ctx, by_model=by_model) or skill.description
         files = await attachments(skill, filler, ctx)
         await _announce(skill, ctx, by_model=by_model)
         given = f"\n\nARGUMENTS: {arguments}" if arguments else ""
         task = (_framed(skill, body) if skill.kind == "skill" else body) + ("" if filler.took_arguments else given)
         if forks:
             task = "\n\n".join([task, *(each.text for each in files if isinstance(each, Text))])
-            answer = await _fork(skill, task, use, wishes.agent, ctx)
-            return Loaded(
-                [Text(text=f"The skill {skill.name} ran in a separate agent.{given}\n\nIts report:\n{answer}")]
-            )
+            news = await _fork(skill, task, use, wishes, ctx)
+            return Loaded([Text(text=f"The skill {skill.name} went to a separate agent.{given}\n\n{news}")])
     finally:
         set_in_use(ctx, [each for each in in_use(ctx) if each is not use] if by_model else before)
     if skill.kind == "command":
@@ -158,17 +156,22 @@ def _instructions(skill: Skill, text: str, ctx: Context) -> AddContext | None:
     return AddContext(text, pinned=fits)
 
 
-async def _fork(skill: Skill, task: str, use: Use, named: Agent | None, ctx: Context) -> str:
-    agent = named or dataclasses.replace(
+async def _fork(skill: Skill, task: str, use: Use, wishes: Wishes, ctx: Context) -> str:
+    agent = wishes.agent or dataclasses.replace(
         ctx.agent, name=skill.name, model=None, output_type=None, stop_at=(), handoffs=(), until=None
     )
     effort = cast(Effort | None, use["effort"]) or agent.effort
+    agent = dataclasses.replace(agent, model=use["model"] or agent.model, effort=effort)
+    delegate = ctx.services(Delegator).get("default")
+    if delegate and wishes.background and ctx.interactive:
+        started = await delegate(agent, task, ctx, background=True)
+        ctx.root.state.setdefault(FORKS, {})[started.details["session_id"]] = use
+        return started.text
     forks = ctx.root.scratch.setdefault("forks", [])
     forks.append(skill.name)
-    agent = dataclasses.replace(agent, model=use["model"] or agent.model, effort=effort)
     try:
-        if named and (delegate := ctx.services(Delegator).get("default")):
-            return (await delegate(agent, task, ctx)).text
-        return str((await ctx.run_agent(agent, task)).output)
+        if wishes.agent and delegate:
+            return f"Its report:\n{(await delegate(agent, task, ctx)).text}"
+        return f"Its report:\n{(await ctx.run_agent(agent, task)).output}"
     finally:
         forks.remove(skill.name)

@@ -1,10 +1,11 @@
 """Finds the skills and commands, and settles which of two with one name is used."""
 
+import contextlib
 import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hookhost import ConfigError, Context, Folder, place
@@ -12,6 +13,7 @@ from hookhost import ConfigError, Context, Folder, place
 from .skill import Kind, Skill, Source
 
 SKILL_FILE = "skill.md"
+SUBFOLDERS = "subfolders"  # in the outermost run's state: those with skills, in which a tool has touched a file
 KINDS: tuple[Kind, ...] = ("skill", "command")  # a skill beats a command
 
 
@@ -21,7 +23,7 @@ class Library:
     Of those so far, `problems` has a sentence for each that cannot be used, and `shadowed` pairs losers with winners.
     """
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, subfolders: Iterable[str | Path]) -> None:
         self.shadowed: list[tuple[Skill, Skill]] = []
         self.switched_off: list[Skill] = []
         self.problems: list[str] = []
@@ -35,11 +37,28 @@ class Library:
                 label = f"plugin {shelf.plugin}" if shelf.plugin else shelf.origin
                 sources.append(Source(label, kind, shelf.folder, shelf.plugin, shelf.plugin_root))
                 self.problems += shelf.problems
+        for within in map(Path, subfolders):
+            for shelf in ctx.shelves("skills", within=ctx.project.root / within) if ctx.project else ():
+                sources.append(Source("project", "skill", shelf.folder, within=within))
+                self.problems += shelf.problems
         self._unparsed = (skill for source in sources for skill in self._read(source) if self._wins(skill))
 
     @classmethod
     def of(cls, ctx: Context) -> "Library":
-        library: Library = ctx.shared_cache.get("library") or ctx.shared_cache.setdefault("library", cls(ctx))
+        if "library" not in (cache := ctx.shared_cache):
+            subfolders = ()
+            with contextlib.suppress(ConfigError):  # outside a run
+                subfolders = ctx.root.state.get(SUBFOLDERS, ())
+            cache["library"] = cls(ctx, subfolders)
+        library: Library = cache["library"]
+        return library
+
+    @classmethod
+    def whole(cls, ctx: Context) -> "Library":
+        """For a report: with the skills of every subfolder, which takes a walk through the project."""
+        project = ctx.project
+        below = [each.relative_to(project.root) for each in project.parts_below(ctx.cwd)] if project else []
+        library = ctx.shared_cache["library"] = cls(ctx, below)
         return library
 
     def __iter__(self) -> Iterator[Skill]:
@@ -59,7 +78,7 @@ class Library:
 
     @functools.cached_property
     def conditional(self) -> list[Skill]:
-        return [each for each in self if each.for_model and each.paths]
+        return [each for each in self if each.for_model and each.waits]
 
     @functools.cached_property
     def by_any_name(self) -> dict[str, Skill]:
@@ -85,6 +104,8 @@ class Library:
                 self.problems.append(where + (why.removeprefix(file) if why.startswith(f"{file}:") else f": {why}"))
 
     def _wins(self, skill: Skill) -> bool:
+        if skill.source.within and skill.name in self._winners:
+            skill.qualify()
         override = self._overrides.get(skill.name)
         if override == "off":
             self.switched_off.append(skill)

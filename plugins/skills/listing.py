@@ -13,7 +13,7 @@ MAX_NAME = 40
 
 async def skills(ctx: Context) -> str:
     """List skills and commands with their source and cost, and those that are not used, and why."""
-    library, index, commands = Library.of(ctx), index_name(ctx), ctx.commands
+    library, index, commands = Library.whole(ctx), index_name(ctx), ctx.commands
     lines = ["There are no skills or commands. Add one as .hookhost/skills/NAME/SKILL.md."]
     if library.skills:
         width = min(max(map(len, ["name", *library.skills])), MAX_NAME)
@@ -39,8 +39,8 @@ def _remarks(skill: Skill, library: Library, ctx: Context) -> Iterator[str]:
         yield f"Also /{', /'.join(aliases)}."
     if not (skill.for_model and skill.for_user):
         yield f"{'Only the model' if skill.for_model else 'Only the user' if skill.for_user else 'Nobody'} can use it."
-    if skill.paths:
-        yield f"Offered once a tool touches {', '.join(skill.paths)}."
+    if skill.waits:
+        yield f"Offered once a tool touches {skill.waits}."
     wishes = Wishes(skill, ctx)
     if wishes.refusal:
         yield f"Cannot be used: {wishes.refusal}"
@@ -70,7 +70,3 @@ def _unused(library: Library, ctx: Context) -> Iterator[str]:
         for path in project.snapshot.outside:
             if f"{path}/".casefold().startswith(f"{name}/"):
                 yield f"{place(project.root / path)}: It links out of the project."
-        for above in (ctx.cwd, *ctx.cwd.parents):
-            in_repository = above.is_relative_to(project.repository or project.root)
-            if in_repository and above not in (project.root, ctx.path("~")) and (above / name).is_dir():
-                yield f"{place(above / name)}: Trust covers only the folders at the project's root, {project.root}."

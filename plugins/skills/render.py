@@ -1,14 +1,15 @@
 """A skill's text for one use. Its inline commands and `@file` mentions are tool calls, which pass every gate."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hookhost import ConfigError, Context, Image, RunBlockedError, RunFailedError, Text
+from hookhost import ConfigError, Context, Image, RunBlockedError, RunFailedError, Text, run_hooks
 
-from .skill import Skill
-from .template import Filler, mentions, pieces
+from .skill import SHELLS, Skill
+from .template import Filler, examples, mentions, pieces
 
 MAX_MENTIONS = 50
 # For these, status 1 is an answer: nothing matched, or something differs.
@@ -32,11 +33,17 @@ def variables(skill: Skill, ctx: Context) -> dict[str, Callable[[], object]]:
     return {f"{prefix}_{name}": value for name, value in values.items() for prefix in ("CLAUDE", "HOOKHOST")}
 
 
-async def render(skill: Skill, filler: Filler, ctx: Context) -> str:
+async def render(skill: Skill, filler: Filler, ctx: Context, *, by_model: bool) -> str:
+    # A guide to commands speaks of $ARGUMENTS in its prose too. Unless it says that it takes some, they follow it.
+    takes = skill.kind == "command" or "argument-hint" in skill.header or "arguments" in skill.header
+    prose = filler.text if takes or not examples(skill.body) else filler.variables
     # Every command is filled in first, so that none runs if a later one cannot.
     with _naming(skill):
-        parts = [(filler.text(text), command and filler.command(command)) for text, command in pieces(skill.body)]
-    return "".join([text + (await _output_of(command, skill, ctx) if command else "") for text, command in parts])
+        parts = [
+            (prose(text) + example, command and filler.command(command, powershell=skill.shell == "powershell"))
+            for text, command, example in pieces(skill.body)
+        ]
+    return "".join([text + (await _output_of(each, skill, ctx, by_model) if each else "") for text, each in parts])
 
 
 async def attachments(skill: Skill, filler: Filler, ctx: Context) -> list[Text | Image]:
@@ -64,12 +71,18 @@ def _naming(skill: Skill) -> Iterator[None]:
         raise ConfigError(f"{skill.name} was not used: {error}") from None
 
 
-async def _output_of(command: str, skill: Skill, ctx: Context) -> str:
+async def _output_of(command: str, skill: Skill, ctx: Context, by_model: bool) -> str:
     if not ctx.settings.inline_commands:
         return "[An inline command was not run: skills.inline_commands is off.]"
-    if (shell := skill.header.word("shell").casefold()) not in ("", "bash"):
-        raise ConfigError(f"{skill.name} was not used: its inline commands need {shell}, and only bash is supported.")
-    result = await ctx.call_tool("bash", {"command": command}, ask=False)
+    if skill.shell not in SHELLS:
+        raise ConfigError(f"{skill.name} was not used: its shell is {skill.shell}. Choose from: {', '.join(SHELLS)}.")
+    call = {"tool_name": SHELLS[skill.shell], "tool_input": {"command": command}, "tool_use_id": os.urandom(8).hex()}
+    about = {"command_name": skill.name, "command_source": skill.source.label.split()[0]}
+    try:
+        await run_hooks(ctx, "PreSkillShellCommand", **call, **about, invoked_by="claude" if by_model else "user")
+    except RunBlockedError as error:
+        raise RunBlockedError(f"{skill.name} was not used, because a hook refused `{command}`. {error}") from None
+    result = await ctx.call_tool(skill.shell, {"command": command}, ask=False)
     details = result.details if isinstance(result.details, dict) else {}
     is_answer = details.get("exit_code") == 1 and _ONE_IS_AN_ANSWER.search(_QUOTED_OR_REDIRECTED.sub("_", command))
     if not result.is_error or is_answer:

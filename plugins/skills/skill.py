@@ -6,22 +6,27 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from hookhost import ConfigError, Folder, FrontMatter, decode_text, read_front_matter
+from hookhost import ConfigError, Folder, FrontMatter, any_matches, decode_text, read_front_matter
 
 Kind = Literal["skill", "command"]
+SHELLS = {"bash": "Bash", "powershell": "PowerShell"}  # each tool, and what hooks call it
 MAX_DESCRIPTION = 1536
 MAX_BYTES = 1_000_000
 _UNTYPABLE = re.compile(r"[\s/]+")  # these would end the name in /NAME
 
 
 class Source(NamedTuple):
-    """A `skills/` or `commands/` folder. `label` is "user", "project" or "plugin NAME"."""
+    """A `skills/` or `commands/` folder. `label` is "user", "project" or "plugin NAME".
+
+    `within` is the subfolder of the project that it is for, relative to the root.
+    """
 
     label: str
     kind: Kind
     folder: Folder
     plugin: str | None = None
     plugin_root: Path | None = None
+    within: Path | None = None
 
 
 class Skill:
@@ -76,6 +81,26 @@ class Skill:
     def folder(self) -> Path:
         """With links followed, since a sandbox may hide the link itself."""
         return self.path.parent.resolve()
+
+    @property
+    def waits(self) -> str:
+        """For which files, if it is not offered from the start."""
+        within = self.source.within
+        return ", ".join(self.paths) or (f"{within}/" if within else "")
+
+    def is_for(self, touched: list[Path]) -> bool:
+        """A subfolder's `paths` start at that folder."""
+        if within := self.source.within:
+            touched = [each.relative_to(within) for each in touched if each.is_relative_to(within)]
+        return any_matches(self.paths, touched) if self.paths else bool(touched)
+
+    def qualify(self) -> None:
+        """Take a name that says which subfolder it is from."""
+        self.name, self.aliases = _UNTYPABLE.sub("-", f"{self.source.within}:{self.name}"), []
+
+    @property
+    def shell(self) -> str:
+        return self.header.word("shell").casefold() or "bash"
 
     @property
     def forks(self) -> bool:

@@ -7,6 +7,7 @@ import functools
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from hookhost import ConfigError
 
@@ -19,12 +20,20 @@ _INLINE = re.compile(
     r"^[ \t]*+(`{3,}+)![ \t]*+\n(?:(.*?)\n[ \t]*+\1`*+[ \t]*$|.*)|(?<!\S)!`([^`\n]+)`", re.DOTALL | re.MULTILINE
 )
 _CODE = re.compile(r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(
+    r"^[ \t]*+(`{3,}+|~{3,}+)[ \t]*+(\S*+)[^\n]*+(.*?)(?:^[ \t]*+\1[`~]*+[ \t]*+$|\Z)", re.DOTALL | re.MULTILINE
+)
+_COMMAND_FIELD = re.compile(r"^[ \t]*+(?:allowed-tools|argument-hint):", re.MULTILINE)
 _MENTION = re.compile(r"(?<![^\s(])@([^\s`]+)")
 _PLACEHOLDER = re.compile(
     r"(?<!\\)(\\*+)\$(?:ARGUMENTS\[(\d{1,9})\]|(ARGUMENTS)|(\d{1,9})(?!\w)|\{(\w+)\}|(\w[\w-]{0,99}))"
 )
 _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]*")
 _SHELL_TOKEN = re.compile(r"\\.|<<|\$[({\[']|\(\(|\[\[|[\w\s]+|.", re.DOTALL)
+# PowerShell takes typographic quotes for plain ones.
+_SINGLE, _DOUBLE = "'\u2018\u2019\u201a\u201b", '"\u201c\u201d\u201e'
+_PWSH_PLAIN_WORD = re.compile(r"[\w./-]*")
+_PWSH_TOKEN = re.compile(rf"`.|@[{_SINGLE}{_DOUBLE}]|\$[({{]|--%|[\w\s]+|.", re.DOTALL)
 _NESTS = ("$(", "${", "$[", "`")
 
 
@@ -54,16 +63,18 @@ class Filler:
     def path(self, template: str) -> str:
         return self._fill(template, lambda before, value, whole: " ".join(self._words) if whole else value)
 
-    def command(self, template: str) -> str:
+    def command(self, template: str, *, powershell: bool = False) -> str:
         """Each value is quoted to suit its place, so that the shell takes it as text."""
 
         def quoted(before: str, value: str, whole: bool) -> str:
-            quote = _open_quote(before)
+            quote = _open_pwsh_quote(before) if powershell else _open_quote(before)
             words = self._words if whole and not quote else [value] if value else []
-            if all(map(_PLAIN_WORD.fullmatch, words)) and all(words):
+            if all(map((_PWSH_PLAIN_WORD if powershell else _PLAIN_WORD).fullmatch, words)) and all(words):
                 return " ".join(words)
             if quote is None:
                 raise ConfigError(f"{value!r:.60} cannot be quoted safely at its place in `{template}`.")
+            if powershell:
+                return " ".join(_for_pwsh(word, quote) for word in words)
             return f"{quote}{shlex.join(words)}{quote}"
 
         return self._fill(template, quoted)
@@ -115,15 +126,32 @@ class Filler:
         return self._words[index] if index < len(self._words) else None
 
 
-def pieces(body: str) -> Iterator[tuple[str, str | None]]:
-    """Each stretch of text, with the inline command that follows it."""
-    position = 0
-    for count, match in enumerate((each for each in _INLINE.finditer(body) if each.lastindex != 1), start=1):
-        if count > MAX_COMMANDS:
-            raise ConfigError(f"it has over {MAX_COMMANDS} inline commands.")
-        yield body[position : match.start()], match[3] or match[2]
-        position = match.end()
-    yield body[position:], None
+class Piece(NamedTuple):
+    """A stretch of text, and after it an inline command or an example."""
+
+    text: str
+    command: str | None = None
+    example: str = ""
+
+
+def examples(body: str) -> list[re.Match[str]]:
+    """A body that quotes a command's front matter teaches how to write one, so its fences of Markdown are examples."""
+    fences = [each for each in _FENCE.finditer(body) if each[2] != "!"]
+    quoted = [each for each in fences if _COMMAND_FIELD.search(each[3])]
+    starts = {each.start() for each in quoted}
+    return quoted and [each for each in fences if each.start() in starts or each[2].casefold() in ("markdown", "md")]
+
+
+def pieces(body: str) -> Iterator[Piece]:
+    position = count = 0
+    for start, end in (*(each.span() for each in examples(body)), (len(body), len(body))):
+        for match in (each for each in _INLINE.finditer(body, position, start) if each.lastindex != 1):
+            if (count := count + 1) > MAX_COMMANDS:
+                raise ConfigError(f"it has over {MAX_COMMANDS} inline commands.")
+            yield Piece(body[position : match.start()], match[3] or match[2])
+            position = match.end()
+        yield Piece(body[position:start], None, body[start:end])
+        position = end
 
 
 def mentions(body: str) -> list[str]:
@@ -133,7 +161,7 @@ def mentions(body: str) -> list[str]:
 def counts_from_one(body: str) -> bool:
     """Older files have `$1` for the first argument."""
     numbers = {match[4] for match in _PLACEHOLDER.finditer(body) if not match[1]}
-    return "1" in numbers and "0" not in numbers
+    return not examples(body) and "1" in numbers and "0" not in numbers
 
 
 def _open_quote(shell: str) -> str | None:
@@ -147,3 +175,24 @@ def _open_quote(shell: str) -> str | None:
         elif token == quote or (not quote and token in "\"'"):
             quote = "" if quote else token
     return None if shell.endswith("$") else quote
+
+
+def _open_pwsh_quote(script: str) -> str | None:
+    quote = ""
+    for token in _PWSH_TOKEN.findall(script):
+        if quote == "'":
+            quote = "" if token[-1] in _SINGLE else quote
+        elif token in ("$(", "${") or (not quote and (token in ("#", "--%") or (token[0] == "@" and token[1:]))):
+            return None
+        elif token[0] != "`" and token[-1] in _DOUBLE:
+            quote = "" if quote else '"'
+        elif not quote and token in _SINGLE:
+            quote = "'"
+    return None if script.endswith(("$", "`", "@")) else quote
+
+
+def _for_pwsh(word: str, quote: str) -> str:
+    if quote == '"':
+        return re.sub(f"[`${_DOUBLE}]", r"`\g<0>", word)
+    doubled = re.sub(f"[{_SINGLE}]", r"\g<0>\g<0>", word)
+    return doubled if quote else f"'{doubled}'"

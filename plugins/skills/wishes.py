@@ -4,7 +4,7 @@ from typing import get_args
 
 from hookhost import Agent, ConfigError, Context, Effort, RuleChecker, hook_problems, nearest
 
-from .skill import Skill
+from .skill import SHELLS, Skill
 from .template import counts_from_one
 
 GENERAL_AGENT = "general-purpose"
@@ -24,7 +24,8 @@ class Wishes:
         self.effort = self._choice("effort", get_args(Effort))
         self.agent = self._agent() if skill.forks else None
         self._choice("context", ("fork", "inline"))
-        self._choice("shell", ("bash",))
+        self._choice("shell", tuple(SHELLS))
+        self.background = self._background()
         self._note_the_rest(skill)
 
     def _rules(self, field: str, *, restricts: bool) -> list[str]:
@@ -52,16 +53,19 @@ class Wishes:
             self.notes.append(f"agent: no plugin provides {name}, so the fork runs as a copy of the current agent.")
         return agent
 
+    def _background(self) -> bool:
+        try:
+            return self._header.flag("background", True)
+        except ConfigError as error:
+            self.notes.append(str(error))
+            return False
+
     def _note_the_rest(self, skill: Skill) -> None:
         header = self._header
-        try:
-            background = header.flag("background", False)
-        except ConfigError:
-            background = True
         takes_arguments = skill.kind == "command" or "argument-hint" in header
         notes = {
             "tools: only an agent has this field. Use allowed-tools or disallowed-tools.": "tools" in header,
-            "background: the run always waits for a fork.": background,
+            "background: it has no effect without `context: fork`.": "background" in header and not skill.forks,
             "agent: it has no effect without `context: fork`.": "agent" in header and not skill.forks,
             "paths: it has no effect on a command.": "paths" in header and skill.kind == "command",
             "It has $1 but no $0, and $0 is the first argument.": takes_arguments and counts_from_one(skill.body),

@@ -18,7 +18,7 @@ HOSTILE = [*"\n \\\"'`$;&|()<>*#!", "$(touch ran)", "`touch ran`", "; touch ran;
 def fill(body, arguments):
     filler = Filler(arguments, ["file", "mode"], {"DIR": lambda: "/a b"})
     counts_from_one(body)
-    filled = [(filler.text(text), command and filler.command(command)) for text, command in pieces(body)]
+    filled = [(filler.text(text), command and filler.command(command)) for text, command, _ in pieces(body)]
     return filled, [filler.path(each) for each in mentions(body)]
 
 
@@ -45,7 +45,9 @@ def test_bash_takes_any_argument_as_text_wherever_it_stands(project):
     assert done.stdout == wanted and not list(project.iterdir())
 
 
-@pytest.mark.parametrize("unit", ["\\", "\n```!", "\n~~~", "`", " !", "$a-", "a-", "@", "\n ", "${"])
+@pytest.mark.parametrize(
+    "unit", ["\\", "\n```!", "\n~~~", "`", " !", "$a-", "a-", "@", "\n ", "${", "\n```md\n```", "```a"]
+)
 def test_a_long_run_of_one_thing_is_read(unit):
     """Were any pattern quadratic, this would take minutes."""
     body = f"${unit * (200_000 // len(unit))} z"

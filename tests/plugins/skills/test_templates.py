@@ -1,6 +1,7 @@
 """Arguments, inline commands and @file."""
 
 import shlex
+import shutil
 
 import pytest
 
@@ -101,3 +102,59 @@ async def test_mentioned_files_are_attached_under_the_rules(go, home, project, t
     assert [word in run.sent[0] for word in ("KEY", "OUT", "CODE")] == [False] * 3
     assert [each.type for each in run.calls[0].messages[0].content].count("image") == 1
     assert len(run.warnings) == 2
+
+
+GUIDE = """Write $ARGUMENTS in a command. Now: !`echo real`
+```markdown
+---
+argument-hint: [name]
+---
+Test $1: !`touch ${CLAUDE_SKILL_DIR}/$1`
+```
+````md
+```!
+touch made
+```
+````
+```sh
+Also !`echo real`
+```"""
+
+
+async def test_the_examples_in_a_guide_to_commands_stay_as_they_are_written(go, home, expand):
+    write_files(home, {"skills/guide/SKILL.md": GUIDE})
+    run, shown = await go("/guide a b", mode="bypassPermissions"), GUIDE.replace("!`echo real`", "real")
+    assert run.sent[0].endswith("ARGUMENTS: a b") and shown in run.sent[1]
+    assert await expand(GUIDE, "a b", mode="bypassPermissions") == shown.replace("$ARGUMENTS", "a b")
+
+
+async def test_in_any_other_body_a_fence_of_markdown_is_filled_in(expand):
+    template = "```markdown\n---\ndescription: $0\ndate: !`echo today`\n---\n```"
+    assert await expand(template, "News") == "```markdown\n---\ndescription: News\ndate: today\n---\n```"
+
+
+POWERSHELL = "shell: PowerShell\nallowed-tools: PowerShell(Write-Output *)"
+
+
+async def test_powershell_needs_its_own_rule_and_pwsh(expand, tmp_path, monkeypatch):
+    (programs := tmp_path / "bin").mkdir()
+    (programs / "bash").symlink_to(shutil.which("bash"))
+    monkeypatch.setenv("PATH", str(programs))
+    with pytest.raises(RunBlockedError, match="may not run"):
+        await expand("!`echo 1`", "", POWERSHELL)
+    with pytest.raises(RunFailedError, match="PowerShell is not installed"):
+        await expand("!`Write-Output 1`", "", POWERSHELL)
+    write_files(programs, {"pwsh": f'#!{programs}/bash\nprintf "%s|" "$@"'})
+    (programs / "pwsh").chmod(0o755)
+    given = await expand("!`Write-Output $0`", '"it\'s"', POWERSHELL)
+    assert given == "-NoProfile|-NonInteractive|-Command|Write-Output 'it''s'|"
+    with pytest.raises(ConfigError, match="cannot be quoted safely"):
+        await expand('!`Write-Output "$(echo $0)"`', "'a; b'", POWERSHELL)
+
+
+@pytest.mark.skipif(not shutil.which("pwsh"), reason="PowerShell is not installed")
+async def test_an_argument_stays_text_in_powershell(expand, monkeypatch):
+    monkeypatch.setenv("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+    value = "a'; ni made; \u2019; \u201d \" $(ni made) `n @b, \\ #"
+    script = "\n".join(f"Write-Output {place}" for place in ("$0", "'$0'", '"$0"'))
+    assert (await expand(f"```!\n{script}\n```", shlex.quote(value), POWERSHELL)).split("\n") == [value] * 3

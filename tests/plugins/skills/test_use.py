@@ -1,5 +1,7 @@
 """Loading a skill, and what its front matter changes."""
 
+import asyncio
+
 import pytest
 
 from hookhost import Agent, ConfigError, Host, RunBlockedError, hookimpl
@@ -178,6 +180,28 @@ async def test_a_fork_works_without_the_history_and_only_its_report_comes_back(g
     assert ("RULE-7 on a.pdf" in task.text, "HISTORY" in task.text) == (True, False)
     assert ("REPORT" in "".join(run.sent), "RULE-7" in "".join(run.sent)) == (True, False)
     assert [each.name for each in project.iterdir()] == ["made"]
+
+
+async def test_with_a_person_there_a_fork_works_in_the_background_under_rules_of_its_own(go, pdf, project):
+    parent_went_on = asyncio.Event()
+
+    async def reply(request):
+        done = [each.tool for each in request.messages if each.role == "tool"]
+        if "RULE-7" in request.messages[0].text:
+            await parent_went_on.wait()
+            return [LOAD, TOUCH, "REPORT"][len(done)]
+        if len(done) < 2:
+            return [LOAD, call("bash", command="touch parent")][len(done)]
+        parent_went_on.set()
+        return "Done."
+
+    pdf("context: fork\nallowed-tools: Bash(touch *)", "RULE-7")
+    run = await go("Go.", *[reply] * 9, interactive=True)
+    assert "You will be told its result" in run.results[0] and "REPORT" in run.sent[-1]
+    assert [each.name for each in project.iterdir()] == ["made"]
+
+    pdf("context: fork\nbackground: no")
+    assert "Its report:\nREPORT" in (await go("/pdf", "REPORT", interactive=True)).sent[0]
 
 
 async def test_a_fork_runs_as_the_agent_that_it_names(go, pdf):
