@@ -1,15 +1,15 @@
 """Claude Code's files, unchanged: settings, hooks, plugin folders, CLAUDE.md imports and rules.
 
-files.py turns settings files into ordinary layers, and gathering.py finds the hooks and plugin folders. tool_events.py
-and run_events.py map our events to Claude's; sessions.py fires those, through handlers.py and answers.py.
-None of that is imported until there is something to use it on.
+files.py turns settings files into ordinary layers, and gathering.py finds the hooks and plugin folders. tool_events.py,
+run_events.py and feature_events.py map ours to Claude's events; sessions.py fires those, through handlers.py and
+answers.py. None of that is imported until there is something to use it on.
 """
 
 import functools
 import math
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -19,6 +19,7 @@ from hookhost import (
     Data,
     ExtraRules,
     HookChecker,
+    HookRunner,
     Joined,
     Late,
     McpSource,
@@ -53,7 +54,7 @@ HANDLERS: list[tuple[type[events.Event[Any]], str, dict[str, Any]]] = [
     (events.RunFailed, "run_events.stop_failure", {}),
     (events.PreCompact, "run_events.pre_compact", {}),
     (events.PostCompact, "run_events.post_compact", {}),
-    (events.ModelSwitch, "run_events.model_switch", {}),
+    (events.ModelSwitch, "feature_events.model_switch", {}),
     (events.Interrupt, "run_events.interrupt", {}),
     (events.PreToolUse, "tool_events.rewrite_input", {"role": "rewriter", "priority": LATE}),
     (events.PreToolUse, "tool_events.hooks", {"priority": BEFORE_PERMISSIONS}),
@@ -74,12 +75,17 @@ class Settings(Data):
 
 @hookimpl
 def register(registry: Registry) -> None:
+    async def run_hooks(event: str, fields: Mapping[str, Any], ctx: Context) -> Any:
+        own = ctx.as_plugin(registry.plugin)
+        return await _late("feature_events.answer")(event, fields, own) if _in_use(own) else {}
+
     registry.settings(Settings)
     registry.settings_source(_settings_files)
     registry.shelf_source(lambda ctx, *which: _late("gathering.shelves")(ctx, *which) if _has_files(ctx) else ())
     registry.provide(McpSource, lambda ctx: _late("gathering.servers")(ctx) if _has_files(ctx) else (), name="claude")
     registry.provide(RuleSource, lambda ctx: _extra_rules(ctx.as_plugin(registry.plugin)), name=registry.plugin)
     registry.provide(HookChecker, _late("declared.problems_in"))
+    registry.provide(HookRunner, run_hooks)
     registry.check(_late("report.findings"))
     registry.cli_command("claude fetch", _late("fetching.fetch"))
     registry.task(watch_settings)

@@ -14,7 +14,8 @@ from .declared import GUARD, STOPS, Hook
 from .handlers import Output
 
 PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
-NOT_HONOURED = ("initialUserMessage", "sessionTitle", "watchPaths", "reloadSkills")
+TAKES_PLAIN_TEXT = (*PLAIN_TEXT_IS_CONTEXT, "WorktreeCreate")
+NOT_HONOURED = ("initialUserMessage", "sessionTitle", "reloadSkills")
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)  # "Deny" must not be ignored
 
 
@@ -39,6 +40,11 @@ class Specific(_Reply):
     updated_mcp_tool_output: Any = Field(default=None, alias="updatedMCPToolOutput")
     decision: Behaviour | None = None
     retry: bool | None = None
+    action: Annotated[Literal["accept", "decline", "cancel"] | None, AnyCase] = None
+    content: dict[str, Any] | None = None
+    worktree_path: str | None = None
+    watch_paths: list[str] | None = None
+    display_content: str | None = None
 
 
 class Reply(_Reply):
@@ -52,12 +58,16 @@ class Reply(_Reply):
 
 @dataclass
 class Answer:
-    """`block` is why the hook objects, and `halt` why it ends the run. `notices` and `warnings` are for the user."""
+    """`block` is why the hook objects, and `halt` why it ends the run. `notices` and `warnings` are for the user.
+
+    `printed` is the output of a hook that succeeded, if that is not JSON.
+    """
 
     hook: Hook
     block: str | None = None
     halt: str | None = None
     context: str = ""
+    printed: str = ""
     specific: Specific = field(default_factory=Specific)
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -74,8 +84,9 @@ def interpret(hook: Hook, output: Output) -> Answer:
     reply, problem = _parse(output.out)
     if reply:
         _take(reply, answer)
-    elif output.status == 0 and hook.event in PLAIN_TEXT_IS_CONTEXT and not (problem and output.out.endswith("}")):
-        answer.context, problem = output.out, None
+    elif output.status == 0 and hook.event in TAKES_PLAIN_TEXT and not (problem and output.out.endswith("}")):
+        answer.printed, problem = output.out, None
+        answer.context = output.out if hook.event in PLAIN_TEXT_IS_CONTEXT else ""
     if output.status == 2 or answer.block == "":
         answer.block = answer.block or output.errors or f"The {hook} objects, and gives no reason."
     if output.status != 2 and (problem or (output.status and not reply)):
@@ -126,4 +137,5 @@ def _take(reply: Reply, answer: Answer) -> None:
 
 
 def _blocks_on_failure(hook: Hook) -> bool:
-    return hook.handler.on_failure == "block" and hook.event not in STOPS and not hook.in_background
+    blocks = hook.handler.on_failure == "block" or hook.event == "WorktreeCreate"
+    return blocks and hook.event not in STOPS and not hook.in_background

@@ -16,15 +16,21 @@ GUARD = "PreToolUse"
 STOPS = ("Stop", "SubagentStop")
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 OUTSIDE_RUNS = ("SessionEnd", "ConfigChange", "Notification", "Interrupt", "StopFailure")
+WITHOUT_MODEL = (
+    *OUTSIDE_RUNS, "WorktreeCreate", "WorktreeRemove", "Elicitation", "ElicitationResult", "PreModelSwitch",
+    "MessageDisplay",
+)  # fmt: skip
 EVENTS = (
-    *TOOL_EVENTS, *OUTSIDE_RUNS, "PostToolBatch", "SessionStart", "UserPromptSubmit", "UserPromptExpansion", "Stop",
+    *TOOL_EVENTS, *WITHOUT_MODEL, "PostToolBatch", "SessionStart", "UserPromptSubmit", "UserPromptExpansion", "Stop",
     "SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "InstructionsLoaded", "PostModelSwitch",
+    "PreSkillShellCommand", "TaskCreated", "TaskCompleted", "FileChanged",
 )  # fmt: skip
-NO_COUNTERPART = (
-    "Setup", "CwdChanged", "FileChanged", "DirectoryAdded", "TaskCreated", "TaskCompleted", "TeammateIdle",
-    "WorktreeCreate", "WorktreeRemove", "Elicitation", "ElicitationResult", "MessageDisplay", "PreModelSwitch",
-    "PreSkillShellCommand",
-)  # fmt: skip
+NO_COUNTERPART = {
+    "Setup": "hookhost has no --init or --maintenance",
+    "CwdChanged": "each command starts in the working folder, which never changes",
+    "DirectoryAdded": "hookhost has no /add-dir",
+    "TeammateIdle": "hookhost has subagents, but no teams",
+}
 NEEDS = {
     "command": ["command"],
     "http": ["url"],
@@ -32,7 +38,7 @@ NEEDS = {
     "prompt": ["prompt"],
     "agent": ["prompt"],
 }
-SECONDS = {"prompt": 30, "agent": 60, "UserPromptSubmit": 30, "SessionEnd": 1.5}
+SECONDS = {"prompt": 30, "agent": 60, "UserPromptSubmit": 30, "MessageDisplay": 10, "SessionEnd": 1.5}
 USUAL_SECONDS, MOST_AT_END = 600, 60
 _RULE = r"(Bash|Read|Edit|Write|WebFetch)\([^|]+\)"
 
@@ -149,7 +155,7 @@ class Declared:
         fields = {key: value for key, value in given.items() if value is not None}
         event, matcher = str(fields.pop("event", "")), fields.pop("matcher", None) or ""
         if event in NO_COUNTERPART:
-            self.findings.append(Finding("note", f"{where}: this hook never runs: hookhost has no event like {event}."))
+            self.findings.append(Finding("note", f"{where}: a {event} hook never runs: {NO_COUNTERPART[event]}."))
             return
         try:
             hook = Hook(event, matcher, Handler.model_validate(fields), where, self._variables)
@@ -175,7 +181,7 @@ class Declared:
             yield f"the matcher {hook.matcher!r:.60} is neither a list of names nor a regular expression"
         if _is_rule(hook.matcher):
             yield f"the matcher {hook.matcher!r:.60} can match no tool's name. A rule belongs in `if`"
-        if hook.needs_run and hook.event in OUTSIDE_RUNS:
+        if hook.needs_run and hook.event in WITHOUT_MODEL:
             yield f"{hook.event} takes only command and http hooks"
         if hook.handler.args is None and "${user_config." in hook.handler.command:
             yield "an option cannot go into a shell line. Use `args`, or $CLAUDE_PLUGIN_OPTION_NAME"

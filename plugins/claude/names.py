@@ -7,7 +7,7 @@ from typing import Any
 
 from hookhost import Context, ToolResult
 
-CLAUDE_NAMES = {"ls": "LS"} | {
+CLAUDE_NAMES = {"ls": "LS", "powershell": "PowerShell"} | {
     name: name.title().replace("_", "")
     for name in (
         "agent", "ask_user_question", "bash", "bash_output", "edit", "exit_plan_mode", "glob", "grep", "kill_shell",
@@ -47,7 +47,7 @@ def claude_response(tool: str, input: dict[str, Any], result: ToolResult, *, exi
     )
     blocks = [{"type": "text", "text": text}]
     match tool:
-        case "bash":
+        case "bash" | "powershell":
             return {
                 "stdout": "" if details.get("bytes") == 0 else text,
                 "stderr": "",
@@ -64,7 +64,7 @@ def claude_response(tool: str, input: dict[str, Any], result: ToolResult, *, exi
         case "web_fetch":
             return details | {"result": text}
         case "agent":
-            status = "completed" if details else "async_launched"
+            status = "completed" if "status" in details else "async_launched"
             return {"status": status, "agentId": details.get("session_id"), "content": blocks}
         case "exit_plan_mode":
             return {"plan": input.get("plan")}

@@ -1,10 +1,11 @@
 """Claude's events about sessions, prompts, stops and compactions."""
 
 import asyncio
+import functools
 import os
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from hookhost import Context
 from hookhost.events import (
@@ -14,7 +15,6 @@ from hookhost.events import (
     EndRun,
     InstructionsLoaded,
     Interrupt,
-    ModelSwitch,
     PostCompact,
     PreCommand,
     PreCompact,
@@ -30,8 +30,8 @@ from hookhost.events import (
 from .answers import Answer, joined
 from .declared import OUTSIDE_RUNS
 from .gathering import Setup, hooks_in_force
-from .sessions import Session, fire, hooks_for, warn_of_blocks
-from .transcript import write_private
+from .sessions import Session, fire, fire_event, fire_with_env, hooks_for, warn_of_blocks
+from .watching import look_for_changes
 
 BLOCKS = "blocks"  # in scratch: how often Stop hooks have objected since the last tool call
 MAX_BLOCKS = 8
@@ -71,7 +71,7 @@ async def session_start(event: SessionStart, ctx: Context) -> AddContext | None:
     if ctx.aside or not hooks_in_force(ctx):
         return None
     if ctx.parent:
-        answers = await _fire(ctx, "SubagentStart", ctx.agent.name)
+        answers = await fire_event(ctx, "SubagentStart", ctx.agent.name)
         warn_of_blocks(answers, ctx)
         return AddContext(joined(each.context for each in answers))
     session = Session.of(ctx)
@@ -79,20 +79,13 @@ async def session_start(event: SessionStart, ctx: Context) -> AddContext | None:
         session.idle.cancel()
     ctx.add_env(session.env)
     if session.opening is None:
-        session.opening = await _open(session, "startup" if event.source == "new" else event.source, ctx)
+        session.opening = await _open("startup" if event.source == "new" else event.source, ctx)
     _remember(session, ctx)
     return AddContext(session.opening)  # the host leaves it out if the model has it already
 
 
-async def _open(session: Session, source: str, ctx: Context) -> str:
-    if not (hooks := hooks_for(ctx, "SessionStart", [source])):
-        return ""
-    write_private(file := session.folder / "env.sh", "")
-    answers = await fire(ctx, hooks, {"source": source}, {"CLAUDE_ENV_FILE": str(file)})
-    warn_of_blocks(answers, ctx)
-    if file.is_file() and file.stat().st_size:
-        session.env |= await session.exported_by(file, ctx)
-        ctx.add_env(session.env)
+async def _open(source: str, ctx: Context) -> str:
+    answers = await fire_with_env(ctx, hooks_for(ctx, "SessionStart", [source]), {"source": source})
     if halt := joined(each.halt for each in answers):
         ctx.end_run(halt)
     return joined(each.context for each in answers)
@@ -121,8 +114,9 @@ async def run_end(event: SessionEnd, ctx: Context) -> None:
 
 async def expansion(event: PreCommand, ctx: Context) -> Deny | None:
     typed = ctx.scratch["typed"] = f"/{event.name} {event.arguments}".strip()
-    fields = {"command_name": event.name, "command_args": event.arguments, "expansion_type": "slash_command"}
-    answers = await _fire(ctx, "UserPromptExpansion", event.name, **fields, prompt=typed)
+    kind = "mcp_prompt" if event.name.startswith("mcp__") else "slash_command"
+    fields = {"command_name": event.name, "command_args": event.arguments, "expansion_type": kind}
+    answers = await fire_event(ctx, "UserPromptExpansion", event.name, **fields, prompt=typed)
     ctx.scratch["expansion"] = joined(each.context for each in answers)
     return _denial(answers)
 
@@ -133,7 +127,7 @@ async def prompt_hooks(event: UserPromptSubmit, ctx: Context) -> Deny | AddConte
     ctx.scratch[BLOCKS], ctx.scratch["stop_hook_active"] = 0, False
     prompt = ctx.scratch.pop("typed", event.prompt)
     # Anthropic's own guide to plugins names the field user_prompt, and hooks that follow it read only that.
-    answers = await _fire(ctx, "UserPromptSubmit", prompt=prompt, user_prompt=prompt)
+    answers = await fire_event(ctx, "UserPromptSubmit", prompt=prompt, user_prompt=prompt)
     return _denial(answers) or AddContext(
         joined([ctx.scratch.pop("expansion", ""), *(each.context for each in answers)])
     )
@@ -145,7 +139,17 @@ async def turn_start(event: TurnStart, ctx: Context) -> EndRun | None:
     ctx.scratch["began"] = True
     if event.reason != "pause" and (news := _news(ctx)):
         await ctx.add_context(news)
+    await look_for_changes(ctx)
+    if not ctx.parent and hooks_for(ctx, "MessageDisplay"):
+        ctx.hold_reply(shown_as=functools.partial(_displayed, ctx))
     return None
+
+
+async def _displayed(ctx: Context, text: str) -> str:
+    ids = {"turn_id": ctx.scratch.setdefault("turn_id", str(uuid.uuid4())), "message_id": str(uuid.uuid4())}
+    answers = await fire_event(ctx, "MessageDisplay", **ids, index=0, final=True, delta=text)
+    shown = (each.specific.display_content for each in reversed(answers) if not each.block)
+    return next((each for each in shown if each is not None), text)
 
 
 async def stop_hooks(event: Stop, ctx: Context) -> Continue | None:
@@ -154,7 +158,7 @@ async def stop_hooks(event: Stop, ctx: Context) -> Continue | None:
     session, scratch = Session.of(ctx), ctx.scratch
     fields = {"stop_hook_active": scratch.get("stop_hook_active", False), "last_assistant_message": event.text}
     if not ctx.parent:
-        answers = await _fire(ctx, "Stop", **fields)
+        answers = await fire_event(ctx, "Stop", **fields)
     elif hooks := hooks_for(ctx, "SubagentStop", [ctx.agent.name]):
         answers = await fire(ctx, hooks, fields | {"agent_transcript_path": session.transcript(ctx)})
     else:
@@ -195,33 +199,29 @@ async def stop_failure(event: RunFailed, ctx: Context) -> None:
     if not ctx.parent and ctx.scratch.get("began"):
         said = event.reason.casefold()
         error = next((kind for kind, signs in FAILURES.items() if any(each in said for each in signs)), "unknown")
-        await _fire(ctx, "StopFailure", error, error=error, error_details=event.reason)
+        await fire_event(ctx, "StopFailure", error, error=error, error_details=event.reason)
 
 
 async def pre_compact(event: PreCompact, ctx: Context) -> Deny | None:
     trigger = "manual" if event.trigger == "manual" else "auto"
-    return _denial(await _fire(ctx, "PreCompact", trigger, trigger=trigger, custom_instructions=event.instructions))
+    return _denial(
+        await fire_event(ctx, "PreCompact", trigger, trigger=trigger, custom_instructions=event.instructions)
+    )
 
 
 async def post_compact(event: PostCompact, ctx: Context) -> None:
     trigger = "manual" if event.trigger == "manual" else "auto"
-    warn_of_blocks(await _fire(ctx, "PostCompact", trigger, trigger=trigger, compact_summary=event.summary), ctx)
+    warn_of_blocks(await fire_event(ctx, "PostCompact", trigger, trigger=trigger, compact_summary=event.summary), ctx)
     if not ctx.parent and (hooks := hooks_for(ctx, "SessionStart", ["compact"])):
         session = Session.of(ctx)
         # The opening text is pinned, so the model still has it.
-        if (text := await _open(session, "compact", ctx)) and text not in (session.opening or ""):
+        if (text := await _open("compact", ctx)) and text not in (session.opening or ""):
             session.news.append(Answer(hooks[0], context=text))
-
-
-async def model_switch(event: ModelSwitch, ctx: Context) -> None:
-    answers = await _fire(ctx, "PostModelSwitch", event.model, from_model=event.previous, to_model=event.model)
-    if answers:
-        Session.of(ctx).news += [Answer(each.hook, context=each.context) for each in answers]
 
 
 async def interrupt(event: Interrupt, ctx: Context) -> None:
     if not ctx.parent and ctx.scratch.get("began"):
-        await _fire(ctx, "Interrupt", source="user", reason="interrupt")
+        await fire_event(ctx, "Interrupt", source="user", reason="stop")
 
 
 async def instructions_loaded(event: InstructionsLoaded, ctx: Context) -> None:
@@ -232,11 +232,7 @@ async def instructions_loaded(event: InstructionsLoaded, ctx: Context) -> None:
     path = Path(event.path)
     in_project = ctx.project and path.is_relative_to(ctx.project.repository or ctx.project.root)
     kind = "Local" if path.name == "CLAUDE.local.md" else "Project" if in_project else "User"
-    await _fire(ctx, "InstructionsLoaded", reason, load_reason=reason, file_path=event.path, memory_type=kind)
-
-
-async def _fire(ctx: Context, event: str, match: str | None = None, /, **fields: Any) -> list[Answer]:
-    return [] if ctx.aside else await fire(ctx, hooks_for(ctx, event, [match] if match else []), fields)
+    await fire_event(ctx, "InstructionsLoaded", reason, load_reason=reason, file_path=event.path, memory_type=kind)
 
 
 def _denial(answers: Sequence[Answer]) -> Deny | None:

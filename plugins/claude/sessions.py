@@ -38,6 +38,9 @@ class Session:
         self._told_of_sandbox = False
         self.opening: str | None = None  # what SessionStart hooks gave, once they have run
         self.env: dict[str, str] = {}
+        self.watch_paths: list[str] = []
+        self.stamps: dict[Path, tuple[int, ...] | None] = {}  # of the watched files
+        self.switches: dict[str, dict[str, str]] = {}  # how each model was asked for, until a request goes to it
         self.announced: set[str] = set()
         self.news: list[Answer] = []  # from hooks that answered when no request was about to be made
         self.background: dict[asyncio.Task[None], Hook | None] = {}
@@ -249,6 +252,26 @@ async def fire(
             session.for_model(answer.context, ctx),
             answer.block and session.for_model(answer.block, ctx),
         )
+    return answers
+
+
+async def fire_event(ctx: Context, event: str, match: str | None = None, /, **fields: Any) -> list[Answer]:
+    return [] if ctx.aside else await fire(ctx, hooks_for(ctx, event, [match] if match else []), fields)
+
+
+async def fire_with_env(ctx: Context, hooks: Sequence[Hook], fields: Mapping[str, Any]) -> list[Answer]:
+    """For hooks that cannot refuse, but can set variables and name files to watch."""
+    if not hooks:
+        return []
+    session = Session.of(ctx)
+    write_private(file := session.folder / "env.sh", "")
+    answers = await fire(ctx, hooks, fields, {"CLAUDE_ENV_FILE": str(file)})
+    warn_of_blocks(answers, ctx)
+    if file.is_file() and file.stat().st_size:
+        session.env |= await session.exported_by(file, ctx)
+        ctx.add_env(session.env)
+    if lists := [each.specific.watch_paths for each in answers if each.specific.watch_paths is not None]:
+        session.watch_paths = [path for each in lists for path in each]
     return answers
 
 

@@ -29,6 +29,7 @@ from .places import APPROVED
 from .run_events import BLOCKS, refusal
 from .sessions import Session, fire, hooks_for, hooks_for_call
 from .transcript import redactor
+from .watching import look_for_changes
 
 HALT = "halt"
 CallEvent = PreToolUse | PermissionRequest | PermissionDenied | PostToolUse | PostToolUseFailure
@@ -39,6 +40,7 @@ async def rewrite_input(event: PreToolUse, ctx: Context) -> Rewrite | EndRun | N
     ctx.scratch.setdefault(APPROVED, {}).pop(event.call_id, None)
     if halt := ctx.scratch.get(HALT):
         return EndRun(halt)
+    await look_for_changes(ctx)
     answers = await _fire("PreToolUse", event, ctx)
     ctx.scratch.setdefault("answers", {})[event.call_id] = event.input, answers
     rewrites = [each.specific.updated_input for each in answers if each.specific.updated_input is not None]

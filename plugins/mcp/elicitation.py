@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp import types
+from pydantic import ValidationError
 
-from hookhost import Context, one_line, printable
+from hookhost import Context, RunBlockedError, one_line, printable, run_hooks
 from hookhost.events import Answer, UserQuestion
 
 MAX_FIELDS = 50
@@ -64,7 +65,7 @@ class Questions:
             loop = asyncio.get_running_loop()
             left = (call.clock.when() or 0) - loop.time()
             call.clock.reschedule(None)  # a person's time is not the server's
-            asking = call.asking = asyncio.create_task(self._ask(params, call.ctx))
+            asking = call.asking = asyncio.create_task(self._settle(params, call.ctx))
             try:
                 await asyncio.wait([asking])
             finally:
@@ -78,6 +79,27 @@ class Questions:
         if (call := _CALL.get()) in self._calls:
             return call
         return self._calls[-1] if len({each.ctx.root.session_id for each in self._calls}) == 1 else None
+
+    async def _settle(self, params: types.ElicitRequestParams, ctx: Context) -> types.ElicitResult:
+        """Hooks may answer in the user's place, and then have the last word on what the user said."""
+        asked = params.model_dump(include={"message", "url", "requested_schema"}, by_alias=False)
+        about = {
+            "mcp_server_name": self._server,
+            "mode": params.mode,
+            "elicitation_id": getattr(params, "elicitation_id", None),
+        }
+        try:
+            if "action" not in (said := await run_hooks(ctx, "Elicitation", **about, **asked)):
+                given = (await self._ask(params, ctx)).model_dump(include={"action", "content"})
+                said = {**given, **await run_hooks(ctx, "ElicitationResult", **about, **given)}
+            has_content = said["action"] == "accept" and params.mode == "form"
+            content = {"content": said.get("content") or {}} if has_content else {}
+            return types.ElicitResult.model_validate({"action": said["action"], **content})
+        except RunBlockedError:
+            return types.ElicitResult(action="decline")
+        except ValidationError:
+            ctx.notify(f"A hook's answer to {self._server} is not sent: a form takes only plain values.", warning=True)
+            return types.ElicitResult(action="cancel")
 
     async def _ask(self, params: types.ElicitRequestParams, ctx: Context) -> types.ElicitResult:
         question = f"The MCP server {self._server} asks: {printable(params.message[:2000])}"

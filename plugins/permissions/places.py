@@ -108,7 +108,7 @@ def _protection_by_name(written: str, *, cautious: bool) -> str | None:
 def _project_of(ctx: Context) -> Path:
     """A child that works elsewhere is taken to be in a copy of the project, such as a worktree."""
     root, parent = ctx.project.root if ctx.project else ctx.cwd, ctx.parent
-    if parent is None or ctx.cwd.is_relative_to(root):
+    if parent is None or (ctx.cwd.is_relative_to(root) and root / ".claude/worktrees" not in ctx.cwd.parents):
         return root
     above = _project_of(parent)
     inside = parent.cwd.relative_to(above).parts if parent.cwd.is_relative_to(above) else ()

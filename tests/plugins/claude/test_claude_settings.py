@@ -126,7 +126,7 @@ def test_doctor_says_what_loaded_and_what_did_not(claude, cli, monkeypatch):
     for expected in (
         ".claude/settings.json: 1 allow rule, 1 hook.",
         ".claude/settings.json:2: statusLine is ignored",
-        "no event like TeammateIdle",
+        "a TeammateIdle hook never runs: hookhost has subagents, but no teams",
         "the matcher '(' is neither",
         "Did you mean Stop?",
         "the plugin a@b is not installed",
