@@ -66,6 +66,11 @@ class Context(HostContext):
         return self._run.started_by_call
 
     @property
+    def call_id(self) -> str | None:
+        """In a tool, the id of its call."""
+        return self._call.id if self._call else None
+
+    @property
     def context(self) -> Any:
         """The caller's own object, given as `context=`."""
         return self._run.options.get("context")

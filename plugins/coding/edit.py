@@ -9,6 +9,7 @@ from pathlib import Path
 from hookhost import Context, ToolError, ToolResult, Workspace
 
 from .files import MAX_WHOLE_FILE, read_whole, reported
+from .seen import HEAD, checksum, must_read_first
 
 MAX_DIFF_LINES = 400
 MAX_DIFF_WIDTH = 250
@@ -20,11 +21,15 @@ async def write(ctx: Context, file_path: str, content: str) -> ToolResult:
     """Create a file, and its folders, or replace all of its content."""
     path, data = ctx.path(file_path), content.encode()
     with reported(path):
-        if "\ufffd" in content:  # what `read` shows for a byte that is not UTF-8
-            with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError):
+            if "\ufffd" in content:  # what `read` shows for a byte that is not UTF-8
                 _check_encoding(await read_whole(ctx, path), content, path)
+            head = await ctx.service(Workspace).read(path, 0, HEAD)
+            if head and head != data and must_read_first(ctx, head):
+                raise ToolError(f"Read the file first: you have not read what is now in {path}. It is unchanged.")
         await ctx.service(Workspace).write(path, data)
-    return ToolResult(content=f"Wrote {len(data):,} bytes to {path}.", details={"path": str(path), "bytes": len(data)})
+    details = {"path": str(path), "bytes": len(data), "checksum": checksum(data)}
+    return ToolResult(content=f"Wrote {len(data):,} bytes to {path}.", details=details)
 
 
 async def edit(ctx: Context, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> ToolResult:
@@ -40,6 +45,7 @@ async def edit(ctx: Context, file_path: str, old_string: str, new_string: str, r
         after, count, first_few = _replace(before, old_string.encode(), new_string.encode(), replace_all)
         await ctx.service(Workspace).write(path, after)
     details = {"path": str(path), "replacements": count, "diff": _diff(before, first_few)}
+    details |= {"checksum_before": checksum(before), "checksum": checksum(after)}
     return ToolResult(content=f"Edited {path}: {count} replacement{'s' * (count != 1)}.", details=details)
 
 

@@ -12,11 +12,12 @@ from pydantic import Field
 from hookhost import Context, Image, Text, ToolError, ToolResult, Workspace
 
 from .files import read_whole, reported
+from .seen import HEAD, checksum
 
 MAX_LINES = 2000
 MAX_BYTES = 45_000
 MAX_LINE_BYTES = 4000
-CHUNK = 1 << 18
+CHUNK = HEAD
 IMAGE_SIGNATURES = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
@@ -40,16 +41,17 @@ async def read(
     text, last = b"\n".join(lines).decode(errors="replace"), first + len(lines) - 1
     if more:
         text += f"\n[Lines {first} to {last}. The file goes on: read it with offset={last + 1}.]"
-    details = {"path": str(path), "first_line": first, "last_line": last, "more": more}
+    details = {"path": str(path), "first_line": first, "last_line": last, "more": more, "checksum": checksum(head)}
     return ToolResult(content=text if lines else "(The file is empty.)", details=details)
 
 
 async def _read_image(ctx: Context, path: Path) -> ToolResult:
     try:
-        image = await asyncio.to_thread(Image.from_bytes, await read_whole(ctx, path))
+        image = await asyncio.to_thread(Image.from_bytes, content := await read_whole(ctx, path))
     except ValueError as error:
         raise ToolError(f"{path} is {error}.") from error
-    return ToolResult(content=(Text(text=f"The image {path}:"), image), details={"path": str(path)})
+    details = {"path": str(path), "checksum": checksum(content)}
+    return ToolResult(content=(Text(text=f"The image {path}:"), image), details=details)
 
 
 async def _lines(workspace: Workspace, path: Path, head: bytes) -> AsyncGenerator[list[bytes], None]:

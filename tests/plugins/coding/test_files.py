@@ -4,8 +4,8 @@ import stat
 
 import pytest
 
-from hookhost import Workspace, hookimpl
-from hookhost.testing import call
+from hookhost import Agent, Host, Workspace, hookimpl
+from hookhost.testing import FakeModel, call
 from support import picture, results_of, run_script, write_files
 from support.streams import Call
 
@@ -59,6 +59,55 @@ async def test_a_file_that_is_not_utf8_is_not_written_back_as_read_showed_it(use
     assert not (await use("write", file_path="new", content=content)).is_error
 
 
+READ, EDIT = (
+    Call("read", {"file_path": "./f"}),
+    Call("edit", {"file_path": "f", "old_string": "old", "new_string": "a"}),
+)
+WRITE = Call("write", {"file_path": "f", "content": "new"})
+
+
+@pytest.mark.parametrize(
+    ("earlier", "replaced"),
+    [
+        ([], False),
+        ([EDIT], False),
+        ([READ, Call("bash", {"command": "echo more >> f"})], False),
+        ([READ, Call("bash", {"command": "echo more >> f"}), EDIT], False),
+        ([READ], True),
+        ([READ, EDIT], True),
+        ([READ, Call("write", {"file_path": "f", "content": "mine"})], True),
+        ([Call("bash", {"command": ": > f"})], True),
+    ],
+)
+async def test_write_replaces_only_content_that_the_model_has_seen(project, earlier, replaced):
+    (project / "f").write_text("old text")
+    model = FakeModel([*(call(each.name, **each.input) for each in (*earlier, WRITE)), "Done."])
+    async with Host(plugins=["coding"]) as host:
+        result = (await host.run(Agent(model=model, tools=["*"]), "Go.")).steps[-2].results[0]
+    assert ((project / "f").read_text() == "new") == replaced == ("have not read" not in result.text)
+
+
+def test_a_resumed_session_remembers_what_was_read(cli, server, project):
+    (project / "f").write_text("old text")
+    server.reply(WRITE, READ, "Read.", Call("write", WRITE.input), "Written.")
+    assert "have not read" in cli("run", "Go.").stderr
+    cli("run", "--continue", "Now write.")
+    assert (project / "f").read_text() == "new"
+    assert "checksum" not in server.requests[-1]
+
+
+@pytest.mark.parametrize("tools", [["write"], ["read"]])
+async def test_a_plugin_or_an_agent_that_cannot_read_may_replace_a_file(project, tools):
+    async def save(ctx):
+        return await ctx.call_tool("write", WRITE.input)
+
+    (project / "f").write_text("old text")
+    model = FakeModel([call("write", **WRITE.input) if tools == ["write"] else call("save"), "Done."])
+    async with Host(plugins=["coding"]) as host:
+        await host.run(Agent(model=model, tools=[save, *tools]), "Go.")
+    assert (project / "f").read_text() == "new"
+
+
 async def test_replace_all_gives_a_count_and_a_diff(use, project):
     (project / "f").write_text("a\nb\na\n")
     result = await use("edit", file_path="f", old_string="a", new_string="c", replace_all=True)
@@ -95,9 +144,10 @@ def test_a_write_that_the_disk_cannot_hold_keeps_the_old_content(cli, server, pr
     assert (project / "f").read_text() == old
 
 
-async def test_write_makes_folders_and_writes_exactly(use, project):
-    await use("write", file_path="a/b/c.txt", content="é\r\nlonger")
-    await use("write", file_path=str(project / "a/b/c.txt"), content="é\r\n")
+async def test_write_makes_folders_and_writes_exactly(project):
+    first = call("write", file_path="a/b/c.txt", content="é\r\nlonger")
+    second = call("write", file_path=str(project / "a/b/c.txt"), content="é\r\n")
+    await run_script([first, second, "Done."], "coding", tools=["*"])
     assert (project / "a/b/c.txt").read_bytes() == "é\r\n".encode()
 
 
