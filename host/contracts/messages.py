@@ -109,7 +109,10 @@ class UserMessage(_WithContent):
 
 
 class AssistantMessage(_WithContent):
-    """One complete reply. `usage` and `cost` (in US dollars) are None when they are not known."""
+    """One complete reply. `usage` and `cost` (in US dollars) are None when they are not known.
+
+    `sources` maps the URL of each page that it cites, if there are any, to its title.
+    """
 
     role: Literal["assistant"] = "assistant"
     content: ReplyContent
@@ -118,6 +121,7 @@ class AssistantMessage(_WithContent):
     stop_detail: CleanText | None = None
     usage: Usage | None = None
     cost: float | None = None
+    sources: JsonObject | None = None
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -7,7 +7,7 @@ import time
 from ..contracts.images import Image
 from ..contracts.messages import AssistantMessage, Message, Text, ToolCall
 from ..contracts.model import E, Effort, Emit, Model, ModelRequest
-from ..errors import ConfigError, ModelError, RunFailedError
+from ..errors import ConfigError, ModelError, RunFailedError, one_line
 from ..events import (
     ContextOverflow,
     Continue,
@@ -57,7 +57,13 @@ async def request(run: RunState) -> AssistantMessage:
 
     outcome = await run.dispatch(PostModelCall(message=reply), show)
     run.wishes = outcome.all(Continue)
-    return run.outlet.passed(outcome).message
+    reply = run.outlet.passed(outcome).message
+    if reply.sources and reply.text:
+        pages = (
+            f"- {one_line(str(title), 100)}: {url}" if title else f"- {url}" for url, title in reply.sources.items()
+        )
+        await run.emit(Notification(message="\n".join(["Sources:", *pages])))
+    return reply
 
 
 async def warm_cache(run: RunState) -> AssistantMessage | None:

@@ -27,6 +27,7 @@ from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 from .body import Body, Payload
 from .catalogue import Facts
 from .failures import classify
+from .hosted import sources_of
 from .settings import Settings
 from .wire import DONE, NO_TEXT, Delta, Json, safe_name, tool_call
 
@@ -150,6 +151,7 @@ class ChatDecoder:
         self.ended = False
         self._text: list[str] = []
         self._refusal: list[str] = []
+        self._citations: list[Json] = []
         self._reasoning: dict[str, list[str]] = {}
         self._signed: dict[str, list[Json]] = {}
         self._calls: list[_Call] = []
@@ -184,6 +186,8 @@ class ChatDecoder:
                 self._signed.setdefault(key, []).extend(value)
             elif key == "refusal":
                 self._refusal.append(value)
+            elif key == "annotations":
+                self._citations += [each.get("url_citation") or {} for each in value]
         return deltas or None
 
     def finish(self) -> AssistantMessage:
@@ -204,6 +208,7 @@ class ChatDecoder:
             stop_reason="refusal" if self._refusal else STOP_REASONS.get(self._finish, "end"),
             stop_detail="".join(self._refusal) or None,
             usage=_usage(self._usage) if self._usage else None,
+            sources=sources_of(self._citations),
         )
 
     def _add_to_call(self, piece: Json) -> ToolCallDelta:

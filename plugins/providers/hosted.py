@@ -1,6 +1,6 @@
 """Tools that the provider runs itself, in the middle of a reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hookhost import Context, Opaque, Tool, ToolError
@@ -17,6 +17,10 @@ def hosted_tool(name: str) -> Tool:
 
     description = f"The provider's own {name.replace('_', ' ')}."
     return Tool(name=name, description=description, input_schema={"type": "object"}, run=run, hosted=True)
+
+
+def sources_of(citations: Iterable[dict[str, Any]]) -> dict[str, str] | None:
+    return {each["url"]: each.get("title") or "" for each in citations if each.get("url")} or None
 
 
 def unanswered(content: Sequence[object]) -> list[Opaque]:

@@ -1,6 +1,7 @@
 """Anthropic's Messages format."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from hookhost import (
@@ -19,8 +20,9 @@ from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 
 from .body import Payload
 from .catalogue import Facts
+from .citations import cited_text
 from .failures import classify
-from .hosted import unanswered
+from .hosted import sources_of, unanswered
 from .messages_encoder import Conversation, definition
 from .settings import Settings
 from .wire import Delta, Json, tool_call
@@ -132,12 +134,13 @@ class MessagesDecoder:
         if reason in ("schema_enforcement_failed", "server_timeout"):
             raise ModelError("incomplete", f"the provider gave up on the reply ({reason}).")
         details = self._stop.get("stop_details") or {}
-        content = _with_text_joined(_block(start, "".join(pieces)) for start, pieces in self._blocks.values())
+        content = _content([(start, "".join(pieces)) for start, pieces in self._blocks.values()])
         return AssistantMessage(
             content=content,
             stop_reason="pause" if reason == "tool_use" and unanswered(content) else STOP_REASONS.get(reason, "end"),
             stop_detail=": ".join(filter(None, [details.get("category"), details.get("explanation")])) or None,
             usage=usage_of(self._usage) if self._usage else None,
+            sources=sources_of(each for start, _ in self._blocks.values() for each in _citations(start)),
         )
 
     def _add(self, block: Json, pieces: list[str], delta: Json) -> Sequence[Delta]:
@@ -153,6 +156,9 @@ class MessagesDecoder:
                 return (ToolCallDelta(call_id=block["id"], tool=block["name"], text=delta["partial_json"]),)
             case "signature_delta":
                 block["signature"] = delta["signature"]
+            case "citations_delta":
+                block["citations"] = _citations(block)
+                block["citations"].append(delta["citation"])
         return ()
 
 
@@ -166,21 +172,22 @@ def usage_of(counts: Json) -> Usage:
     )
 
 
-def _with_text_joined(blocks: Iterable[Block]) -> tuple[Block, ...]:
-    """Each cited phrase comes as a block of its own, in the middle of its sentence."""
-    joined: list[Block] = []
-    for block in blocks:
-        if isinstance(block, Text) and joined and isinstance(last := joined[-1], Text):
-            joined[-1] = Text(text=last.text + block.text)
+def _citations(start: Json) -> list[Json]:
+    return found if isinstance(found := start.get("citations"), list) else []
+
+
+def _content(streamed: list[tuple[Json, str]]) -> tuple[Block, ...]:
+    blocks: list[Block] = []
+    for is_text, run in itertools.groupby(streamed, lambda each: each[0]["type"] == "text"):
+        if is_text:
+            blocks += cited_text([(start.get("text", "") + text, _citations(start)) for start, text in run])
         else:
-            joined.append(block)
-    return tuple(joined)
+            blocks += itertools.starmap(_block, run)
+    return tuple(blocks)
 
 
 def _block(start: Json, streamed: str) -> Block:
     match start["type"]:
-        case "text":
-            return Text(text=start.get("text", "") + streamed)
         case "thinking":
             text = start.get("thinking", "") + streamed
             return Thinking(text=text, raw=start | {"thinking": text} if start.get("signature") else None)

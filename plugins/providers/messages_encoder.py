@@ -18,6 +18,7 @@ from hookhost import (
 )
 
 from .body import Body
+from .citations import CITATIONS, text_blocks
 from .hosted import HOSTED_TOOLS, unanswered
 from .wire import NO_TEXT, Json, safe_name
 
@@ -67,10 +68,14 @@ class Conversation:
         """No user's text may follow a hosted call that has no result yet, so then the call goes."""
         blocks: list[Json] = []
         dropped = unanswered(reply.content) if interrupted else ()
+        cited: Json | None = None
         for block in reply.content:
             match block:
-                case Text(text=text) if text.strip():
-                    blocks.append({"type": "text", "text": text})
+                case Opaque(raw=raw) if raw.get("type") == CITATIONS:
+                    cited = raw if reply.model == self.model else None
+                case Text(text=text):
+                    blocks += text_blocks(text, cited)
+                    cited = None
                 case ToolCall():
                     call = {"id": safe_name(block.id), "name": safe_name(block.name), "input": block.input}
                     blocks.append({"type": "tool_use", **call})

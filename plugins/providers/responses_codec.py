@@ -26,6 +26,7 @@ from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
 from .body import Body, Payload
 from .catalogue import Facts
 from .failures import classify
+from .hosted import sources_of
 from .settings import Settings
 from .wire import NO_TEXT, Delta, Json, safe_name, tool_call
 
@@ -148,13 +149,15 @@ class ResponsesDecoder:
         if not whole and reason not in STOP_REASONS:
             raise ModelError("incomplete", f"the provider gave up on the reply ({reason or 'with no reason'}).")
         content = tuple(block for item in items for block in _blocks(item))
-        refusal = "".join(part.get("refusal", "") for item in items for part in item.get("content") or ())
+        parts = [part for item in items for part in item.get("content") or ()]
+        refusal = "".join(part.get("refusal", "") for part in parts)
         usual: StopReason = "tool_use" if any(isinstance(block, ToolCall) for block in content) else "end"
         return AssistantMessage(
             content=content,
             stop_reason="refusal" if refusal else STOP_REASONS.get(reason, usual),
             stop_detail=refusal or None,
             usage=_usage(counts, items) if (counts := self._response.get("usage")) else None,
+            sources=sources_of(each for part in parts for each in part.get("annotations") or ()),
         )
 
 

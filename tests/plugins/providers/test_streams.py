@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from hookhost import Agent, Host, RunFailedError, Usage
-from hookhost.events import ModelRetry, TextDelta, ThinkingDelta, ToolCallDelta
+from hookhost import Agent, Host, RunFailedError, Text, Usage
+from hookhost.events import ModelRetry, PostModelCall, Rewrite, TextDelta, ThinkingDelta, ToolCallDelta
 from support import of_type, results_of
 from support.streams import Call, Reply, Status, Think, chat_events, messages_events, responses_events
 
@@ -168,10 +168,46 @@ async def test_a_refusal_runs_no_tool_and_says_why(server, project):
     assert not (project / "a").exists()
 
 
-async def test_a_sentence_with_citations_is_not_broken_into_lines(server):
-    cited = {"type": "text", "text": "in Oslo", "citations": [{"type": "web_search_result_location"}]}
-    server.reply(["It rains", " ", cited, "."])
-    assert (await converse(CLAUDE)).output == "It rains in Oslo."
+PAGE = {"url": "https://example.com/oslo", "title": "Oslo"}
+CITATION = {"type": "web_search_result_location", "cited_text": "Rain.", "encrypted_index": "abc", **PAGE}
+
+
+def cite(events):
+    """The third block of a Messages reply, or the text of any other."""
+    for event in events[:-1]:
+        if event.get("type") == "content_block_stop" and event["index"] == 2:
+            delta = {"type": "citations_delta", "citation": CITATION}
+            events.insert(events.index(event), {"type": "content_block_delta", "index": 2, "delta": delta})
+        elif event.get("choices"):
+            event["choices"][0]["delta"]["annotations"] = [{"type": "url_citation", "url_citation": PAGE}]
+        elif event.get("type") == "response.output_item.done":
+            event["item"]["content"][0]["annotations"].append({"type": "url_citation", **PAGE})
+    return events
+
+
+@each_codec
+def test_an_answers_sources_are_shown_and_kept(cli, server, model):
+    server.reply(Reply(["It rains", " ", "in Oslo", "."], edit=cite))
+    assert "Sources:\n- Oslo: https://example.com/oslo\n" in cli("run", "--model", model, "Go.").stderr
+    assert '"sources":{"https://example.com/oslo":"Oslo"}' in cli.session_files()[0].read_text()
+
+
+@pytest.mark.parametrize("change", [None, "model", "text"])
+async def test_a_cited_sentence_is_one_text_and_goes_back_with_its_citations(server, tmp_path, change):
+    @PostModelCall.on(role="rewriter")
+    def reword(event):
+        content = [Text(text="It snows in Oslo.") if each.type == "text" else each for each in event.message.content]
+        return Rewrite(message=event.message.model_copy(update={"content": tuple(content)}))
+
+    server.reply(Reply(["It rains", " ", "in Oslo", "."], edit=cite), "Yes.")
+    async with Host(store=tmp_path, extra_plugins=[reword] if change == "text" else []) as host:
+        first = await host.run(Agent(model=CLAUDE), "Go.")
+    async with Host(store=tmp_path) as host:
+        model = "anthropic/claude-sonnet-5-6" if change == "model" else CLAUDE
+        await host.run(Agent(model=model), "Sure?", session=first.session_id)
+    assert first.output == ("It snows in Oslo." if change == "text" else "It rains in Oslo.")
+    sent = [(each["text"], each.get("citations")) for each in server.requests[1].body["messages"][1]["content"]]
+    assert sent == ([(first.output, None)] if change else [("It rains", None), (" in Oslo", [CITATION]), (".", None)])
 
 
 async def test_a_paused_turn_is_sent_back_as_it_came(server):
