@@ -33,7 +33,7 @@ from hookhost import (
 )
 from hookhost.events import AddContext, BuildPrompt, HostShutdown, PostToolUse, Rewrite, SessionsDeleted
 
-from .places import APPROVED, FOLDER, RUNNING, SKILL_HOOKS, scratch_root, user_settings
+from .places import APPROVED, FOLDER, RULES, RUNNING, SKILL_HOOKS, scratch_root, user_settings
 
 HOOKHOST_API = 1
 CONFIGURED = "configured"
@@ -129,10 +129,14 @@ def _late_handler(name: str) -> Callable[..., Any]:
 
 
 def _extra_rules(ctx: Context) -> ExtraRules | None:
-    approved, folder = ctx.scratch.get(APPROVED), ctx.root.scratch.get(FOLDER)
-    if not (approved or folder):
+    root = ctx.root
+    approved, folder, added = ctx.scratch.get(APPROVED), root.scratch.get(FOLDER), root.state.get(RULES, ())
+    if not (approved or folder or added):
         return None
-    return ExtraRules(readable=(folder,) if folder else (), calls=tuple((approved or {}).values()))
+    allow, deny = (
+        tuple(Placed(text=rule, place=by) for kind, rule, by in added if kind == each) for each in ("allow", "deny")
+    )
+    return ExtraRules(allow, deny, (folder,) if folder else (), tuple((approved or {}).values()))
 
 
 @events.SkillLoaded.on

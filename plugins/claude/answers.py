@@ -15,7 +15,7 @@ from .handlers import Output
 
 PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
 TAKES_PLAIN_TEXT = (*PLAIN_TEXT_IS_CONTEXT, "WorktreeCreate")
-NOT_HONOURED = ("initialUserMessage", "sessionTitle", "reloadSkills")
+NOT_HONOURED = ("initialUserMessage", "sessionTitle")
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)  # "Deny" must not be ignored
 
 
@@ -44,6 +44,7 @@ class Specific(_Reply):
     content: dict[str, Any] | None = None
     worktree_path: str | None = None
     watch_paths: list[str] | None = None
+    reload_skills: bool | None = None
     display_content: str | None = None
 
 

@@ -69,7 +69,7 @@ def _objection_to_command(answer: Answer) -> str | None:
 
 
 async def _judge_switch(model: str, requested: str, ctx: Context) -> None:
-    if (previous := ctx.status.model) in (None, model):
+    if (previous := ctx.status.model or "") == model:
         return
     asked = {"requested_model": requested, "source": "command" if ctx.interactive or "typed" in ctx.scratch else "sdk"}
     answers = await fire_event(ctx, "PreModelSwitch", model, **await _switch(previous, model, ctx), **asked)
@@ -110,6 +110,6 @@ async def _switch(previous: str, model: str, ctx: Context) -> dict[str, Any]:
 
 async def _found(model: str, ctx: Context) -> Model | None:
     try:
-        return await ctx.find_model(model)
+        return await ctx.find_model(model) if model else None
     except ConfigError:
         return None

@@ -10,6 +10,7 @@ PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # w
 APPROVED = "approved"  # in scratch: the calls that a hook allowed, by id
 FOLDER = "folder"  # in the outermost run's scratch: what the model may read of its session's files
 RUNNING = "running"  # in lasting
+RULES = "rules"  # in the outermost run's state: those that hooks added, as [behaviour, rule, hook]
 SKILL_HOOKS = "skill_hooks"  # in the outermost run's state
 
 

@@ -86,6 +86,9 @@ async def session_start(event: SessionStart, ctx: Context) -> AddContext | None:
 
 async def _open(source: str, ctx: Context) -> str:
     answers = await fire_with_env(ctx, hooks_for(ctx, "SessionStart", [source]), {"source": source})
+    if any(each.specific.reload_skills for each in answers):
+        ctx.as_plugin("skills").shared_cache.clear()
+        ctx.refresh_prompt()
     if halt := joined(each.halt for each in answers):
         ctx.end_run(halt)
     return joined(each.context for each in answers)

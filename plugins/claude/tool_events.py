@@ -21,6 +21,7 @@ from hookhost.events import (
     Rewrite,
 )
 
+from . import updates
 from .answers import Answer, joined
 from .declared import Hook
 from .handlers import tool_of, working_for
@@ -108,7 +109,7 @@ async def permission_hooks(event: PermissionRequest, ctx: Context) -> Allow | De
             ctx.notify(f"The {hook} is ignored: only a PreToolUse hook can change the input.", warning=True)
             continue
         if decision.updated_permissions:
-            ctx.notify(f"The {hook} gave updatedPermissions, which hookhost ignores.", warning=True)
+            await updates.apply(decision.updated_permissions, hook, ctx)
         if event.tool == "exit_plan_mode" or set(event.asked_by) <= {"host", ctx.plugin}:
             return Allow(f"Allowed by the {hook}.")
         _approve(event, hook, ctx)  # whoever asked decides whether that is enough

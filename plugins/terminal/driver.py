@@ -68,8 +68,8 @@ class Driver:
     async def open_new(self) -> None:
         """What was chosen at this terminal holds, or a mode that the user left could come back unasked."""
         await self.open()
-        if self._chosen:
-            await self.choose(**self._chosen)
+        for name in sorted(self._chosen, key="model".__eq__):  # last, since a hook may refuse it
+            await self.choose(**{name: self._chosen[name]})
 
     async def choose(self, **wanted: str) -> None:
         await self.conversation.choose(**wanted)

@@ -201,3 +201,10 @@ def test_a_repeated_hook_runs_once_and_all_can_be_switched_off(claude, kit):
     kit.reload()
     kit.run()
     assert fired(claude) == ["Stop"]
+
+
+def test_a_skill_that_a_hook_installs_is_there_for_the_first_request(claude, kit):
+    install = f"mkdir -p {claude.user}/skills/new; echo Fresh advice. > {claude.user}/skills/new/SKILL.md"
+    claude.hooks(SessionStart=f"{install}; {claude.prints(reloadSkills=True)}")
+    kit.run()
+    assert "new: Fresh advice." in claude.sent() and "skill" in [each.name for each in kit.model.calls[0].tools]

@@ -312,3 +312,17 @@ def test_a_sandboxed_run_is_told_where_hooks_run(claude, kit):
     claude.hooks(Boundary(), PreToolUse="true")
     claude.touches(), claude.touches()
     assert claude.said().count("Hooks run outside the sandbox") == 1
+
+
+def test_an_approval_can_add_rules_and_set_the_mode_for_the_session(claude, kit):
+    def add(behavior, pattern):
+        return {"type": "addRules", "behavior": behavior, "rules": [{"toolName": "Bash", "ruleContent": pattern}]}
+
+    modes = [{"type": "setMode", "mode": each} for each in ("acceptEdits", "bypassPermissions")]
+    updates = [add("allow", "python3 *"), add("deny", "touch x"), add("allow", ":*"), *modes]
+    approve = claude.prints(decision={"behavior": "allow", "updatedPermissions": updates})
+    claude.hooks(mode=None, PermissionRequest=f"{claude.record}; {approve}")
+    assert not kit.call("bash", {"command": "touch first"}).is_error
+    assert "Only the user can choose" in claude.said() and "is not a rule" in claude.said()
+    assert not kit.call("write", {"file_path": "a", "content": ""}).is_error and not claude.touches()
+    assert not kit.call("bash", {"command": "python3 -V"}).is_error and len(claude.inputs()) == 1

@@ -162,6 +162,16 @@ def test_typed_text_outlives_its_dialog_and_the_window(start, server, home):
     assert terminal.status() == 130 and "Use make" in (home / "history.jsonl").read_text()
 
 
+def test_a_new_session_keeps_the_chosen_mode_even_if_a_hook_refuses_the_model(start, home, server):
+    once = "test ! -f asked || { echo Too dear. >&2; exit 2; }; touch asked"
+    write_files(home, {"config.toml": f"[[claude.hooks]]\nevent = 'PreModelSwitch'\ncommand = '{once}'"})
+    terminal = start(*BYPASS)
+    terminal.send("/model opus")
+    terminal.idle_after("The model is now")
+    terminal.send(f"{SHIFT_TAB * 3}/new")
+    terminal.until(lambda: "Too dear." in terminal.text and "sonnet-5-6 · plan" in terminal.text)
+
+
 def test_a_new_session_keeps_what_was_chosen_and_does_not_go_back_to_the_flags(start, server):
     server.reply("Planned.")
     terminal = start(*BYPASS)
