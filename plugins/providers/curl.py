@@ -102,14 +102,14 @@ class Connections:
     def __init__(self, network: Mapping[int, bytes]) -> None:
         self._transfers = pycurl.AsyncCurlMulti()
         self._transfers.setopt(pycurl.M_MAXCONNECTS, 1000)
-        self._options = {**OPTIONS, **network}
+        self._template = pycurl.Curl()  # a copy of it is quicker than setting the options again
+        for option, value in {**OPTIONS, **network}.items():
+            self._template.setopt(option, value)
 
     @contextlib.asynccontextmanager
     async def post(self, url: str, lines: list[str], body: Payload) -> AsyncIterator[Response]:
         """`lines` are from `header_lines`."""
-        with contextlib.closing(pycurl.Curl()) as curl:
-            for option, value in self._options.items():
-                curl.setopt(option, value)
+        with contextlib.closing(self._template.duphandle()) as curl:
             curl.setopt(pycurl.URL, url.encode())
             curl.setopt(pycurl.HTTPHEADER, lines)
             _set_body(curl, body)
@@ -126,6 +126,7 @@ class Connections:
 
     async def close(self) -> None:
         await self._transfers.aclose()
+        self._template.close()
 
 
 def _set_body(curl: pycurl.Curl, body: Payload) -> None:

@@ -159,7 +159,7 @@ async def test_a_wrong_proxy_url_or_password_is_neither_tried_again_nor_quoted(l
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 
-@pytest.mark.parametrize("size", [1, 3_000_000])
+@pytest.mark.parametrize("size", [1, 9_000_000])
 @pytest.mark.parametrize("retries", [0, 1])
 async def test_a_request_on_a_kept_connection_that_dies_is_sent_again_only_as_a_retry(
     listen, monkeypatch, retries, size
