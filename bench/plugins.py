@@ -17,30 +17,13 @@ from statistics import median
 
 import psutil
 from mock_model import MockModel
+from sample_plugin import SMALL, TOOL
 
 from hookhost import Agent, Host
 from hookhost.events import PluginsReloaded
 from hookhost.testing import FakeModel, call
 
 RELOADS, WARM_UP, PLUGINS, STARTS = 500, 20, 100, 21
-SMALL = """
-from hookhost import Registry, hookimpl
-from hookhost.events import Deny, PreToolUse
-
-@PreToolUse.on(tool="bash")
-def guard(event: PreToolUse) -> Deny | None:
-    return Deny("Not that.") if "word{number}" in event.input["command"] else None
-
-@hookimpl
-def register(registry: Registry) -> None:
-    registry.command("command{number}", lambda arguments, ctx: arguments)
-"""
-TOOL = '''
-    @registry.tool(effect="read")
-    def {tool}(text: str, limit: int = 10) -> int:
-        """Give a number."""
-        return {number}
-'''
 BUSY = """
     registry.settings(Settings)
     registry.task(tick)
@@ -73,7 +56,7 @@ async def reloading(root):
             saved = time.perf_counter()
             file.write_text((SMALL + TOOL + BUSY).format(number=number, tool="version"))
             live = await asyncio.wait_for(reloaded.get(), 10)
-            agent = Agent(model=FakeModel([call("version", text=""), "Done."]), tools=["version"])
+            agent = Agent(model=FakeModel([call("version", words=[]), "Done."]), tools=["version"])
             result = await host.run(agent, "Go.", messages=[])
             assert result.steps[0].results[0].text == str(number), "the old version answered"
             return (live - saved) * 1000

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from inputs import Sample, code, minified, modules, prose, repository
 from interfaces import INTERFACES, Job
+from sample_plugin import SMALL, TOOL
 
 from support import write_files
 from support.streams import Call, Think
@@ -19,24 +20,6 @@ FRONT_ENDS = ("run", "terminal", "rpc", "library")
 SMALL_WINDOW = 40_000  # so that a session of either size is compacted as it goes
 MB = 1_000_000
 CASES = []
-EXTENSION = """
-from hookhost import Registry, hookimpl
-from hookhost.events import Deny, PreToolUse
-
-@PreToolUse.on(tool="read")
-def guard(event: PreToolUse) -> Deny | None:
-    return Deny("Not that.") if "secret{0}" in event.input["file_path"] else None
-
-@hookimpl
-def register(registry: Registry) -> None:
-    registry.command("command{0}", lambda arguments, ctx: arguments)
-"""
-TOOL = '''
-    @registry.tool(effect="read")
-    def tool{0}(words: list[str], limit: int = 10) -> int:
-        """Give number {0}."""
-        return {0}
-'''
 
 
 class Case(NamedTuple):
@@ -172,13 +155,14 @@ def warmed(place, job):
 
 @case("plugins, over ten turns", 20, FRONT_ENDS)
 def plugins(place, size):
-    write_files(place.home, {f"extensions/small{number}.py": EXTENSION.format(number) for number in range(size)})
+    write_files(place.home, {f"extensions/small{number}.py": SMALL.format(number=number) for number in range(size)})
     return warmed(place, Job(ten_turns(place)))
 
 
 @case("tools, over ten turns", 50)
 def tools(place, size):
-    write_files(place.home, {"extensions/many.py": EXTENSION.format(0) + "".join(map(TOOL.format, range(size)))})
+    many = "".join(TOOL.format(tool=f"tool{number}", number=number) for number in range(size))
+    write_files(place.home, {"extensions/many.py": SMALL.format(number=0) + many})
     return Job(ten_turns(place), proof=f"tool{size - 1}")
 
 
