@@ -15,8 +15,12 @@ class Late:
 
     @functools.cached_property
     def __wrapped__(self) -> Callable[..., Any]:
-        found: Callable[..., Any] = getattr(importlib.import_module(f".{self._module}", self._package), self.__name__)
+        found: Callable[..., Any] = self.load()
         return found
+
+    def load(self) -> Any:
+        """What the path names, which need not be a function."""
+        return getattr(importlib.import_module(f".{self._module}", self._package), self.__name__)
 
     @property
     def __doc__(self) -> str | None:  # type: ignore[override]

@@ -3,14 +3,12 @@
 Each module is imported when its tool is first wanted.
 """
 
-import functools
-import importlib
 import shutil
 from typing import Annotated
 
 from pydantic import Field
 
-from hookhost import Context, Data, Finding, Joined, Registry, Tool, hookimpl
+from hookhost import Context, Data, Finding, Joined, Late, Registry, hookimpl
 from hookhost.events import ContextOverflow, Rewrite, TransformContext
 
 HOOKHOST_API = 1
@@ -33,8 +31,8 @@ class Settings(Data):
 @hookimpl
 def register(registry: Registry) -> None:
     registry.settings(Settings)
-    for name in MODULES:
-        registry.optional_tool(name, functools.partial(_load, name))
+    for name, module in MODULES.items():
+        registry.optional_tool(name, Late(__name__, f"{module}.{name}").load)
     registry.check(check_ripgrep)
 
 
@@ -45,11 +43,6 @@ def check_ripgrep(ctx: Context) -> list[Finding]:
         return [Finding("ok", "ripgrep is installed.")]
     in_use = ctx.tools.keys() & {"grep", "glob"}
     return [Finding("fault" if in_use else "note", "The tools grep and glob cannot work.", PROBLEMS[NO_PROGRAM])]
-
-
-def _load(name: str) -> Tool:
-    found: Tool = getattr(importlib.import_module(f".{MODULES[name]}", __name__), name)
-    return found
 
 
 def _has_todos(ctx: Context) -> bool:

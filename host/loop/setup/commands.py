@@ -14,8 +14,8 @@ from ...registry.registrations import Registration
 from ..state import RunState, Scope
 
 
-def known_commands(scope: Scope) -> dict[str, Registration]:
-    """One that was registered by name comes before one from a source."""
+def known_commands(scope: Scope, *, described: bool = True) -> dict[str, Registration]:
+    """One that was registered by name comes before one from a source. Describing a `Late` one imports it."""
     registrations = scope.generation.registrations
     found = {
         name: Registration("command", name, source.plugin, command)
@@ -23,7 +23,7 @@ def known_commands(scope: Scope) -> dict[str, Registration]:
         for name, command in source.value(scope.context_for(source.plugin)).items()
     }
     return found | {
-        name: each._replace(value=Command(each.value, inspect.getdoc(each.value) or ""))
+        name: each._replace(value=Command(each.value, (described and inspect.getdoc(each.value)) or ""))
         for name, each in registrations.active("command").items()
     }
 
@@ -33,7 +33,7 @@ def find_command(run: RunState, prompt: str | None) -> tuple[Registration, str] 
     match = re.fullmatch(r"/([^\s/]+)(?:\s+(.*))?", prompt or "", re.DOTALL) if run.options.get("commands") else None
     if match is None:
         return None
-    name, known = match[1], known_commands(run)
+    name, known = match[1], known_commands(run, described=False)
     if name in known:
         return known[name], (match[2] or "").rstrip()
     for source in run.generation.registrations.active("command source").values():

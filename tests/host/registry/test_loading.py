@@ -267,3 +267,11 @@ async def test_every_late_function_of_the_bundled_plugins_exists():
     async with Host() as host:
         late = [each.value for each in host.generation.registrations.all() if isinstance(each.value, Late)]
         assert late and all(callable(each.__wrapped__) for each in late)
+
+
+def test_a_command_imports_no_other_late_command(cli, home):
+    late = "from hookhost import Late, hookimpl\n@hookimpl\n"
+    late += "def register(registry): registry.command('a', Late(__name__, 'work.a'))"
+    write_files(home, {"extensions/slow/__init__.py": late, "extensions/slow/work.py": "print('imported')\na = print"})
+    assert "imported" not in cli("run", "/cost").stderr
+    assert "imported" in cli("run", "/a").stderr
