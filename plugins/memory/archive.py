@@ -167,6 +167,8 @@ class Archive:
         if not self._is_ready(embedder) or (embedder in self._late and not embedder.is_loaded):  # as in a download
             return None
         try:
+            async with asyncio.timeout(LOADING_SECONDS):
+                await embedder.warm_up()
             async with asyncio.timeout(QUERY_SECONDS):
                 model, (vector,) = await self.embed([text], embedder, pay)
             return recall.Embedded(model, vector)

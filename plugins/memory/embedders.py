@@ -66,6 +66,11 @@ class Embedder:
     def is_loaded(self) -> bool:
         return self._probe is not None
 
+    async def warm_up(self) -> None:
+        """Imports and loading, which take seconds on a slow machine. A download is left to `embed`."""
+        if not self.is_loaded and isinstance(self._function, Local | _Provider):
+            await asyncio.to_thread(self._function.warm_up)
+
     async def embed(self, texts: Sequence[str], pay: Pay = unpaid) -> Vectors:
         """The model behind a provider's name or a function can change at any time. A loaded local one cannot."""
         known = self._probe if isinstance(self._function, Local) else None
@@ -105,7 +110,7 @@ class _Provider:
     url: str | None
     price: float | None
 
-    def __call__(self, texts: list[str], pay: Pay) -> list[Any]:
+    def warm_up(self) -> None:
         # Without these, importing litellm starts downloads and loads the working folder's .env, which nobody trusted.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
@@ -113,6 +118,11 @@ class _Provider:
         import litellm
 
         litellm.suppress_debug_info = True
+
+    def __call__(self, texts: list[str], pay: Pay) -> list[Any]:
+        self.warm_up()
+        import litellm
+
         response = litellm.embedding(self.model, texts, api_base=self.url, timeout=PROVIDER_SECONDS, max_retries=0)
         cost = self._cost(response)
         pay(Spent(known_cost=cost or 0, all_priced=cost is not None))

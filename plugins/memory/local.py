@@ -9,20 +9,22 @@ from typing import Any
 
 from hookhost import ConfigError, expand_home
 
+ONNX_FILE = "onnx/model.onnx"
 SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 BAR = "{percentage:3.0f}% |{bar:20}| {n_fmt}B of {total_fmt}B"
 BAR_STEPS = 5
 LEAST_SHOWN_BYTES = 10_000_000  # the total grows as files begin, and the small ones would fill the bar at once
 Notify = Callable[[str], object]
+_listing = threading.Lock()  # fastembed's list of models belongs to the process
 
 
 class Local:
     """One of fastembed's models; or a folder or a Hugging Face repository with `onnx/model.onnx` and mean pooling."""
 
-    _loading = threading.Lock()  # fastembed's list of models belongs to the process
-
     def __init__(self, name: str, cache: Path, notify: Notify) -> None:
         self._name, self._cache, self._notify = name, cache, notify
+        self._is_folder = name.startswith(("/", "~", "."))
+        self._loading = threading.Lock()
         self._model: Any = None
 
     def __call__(self, texts: list[str]) -> list[Any]:
@@ -30,18 +32,26 @@ class Local:
             self._model = self._model or self._load()
         return list(self._model.embed(texts, batch_size=1))  # on a CPU, padding costs more than batches save
 
+    def warm_up(self) -> None:
+        """Load it, unless that needs a download."""
+        if self._is_folder or self._is_downloaded():
+            self([])
+
+    def _is_downloaded(self) -> bool:
+        repository, files = _source(self._name)
+        return self._size(repository, files[0]) is not None
+
     def _load(self) -> Any:
         from fastembed import TextEmbedding
 
-        name, about = self._name, _description(self._name)
+        name, source = self._name, _source(self._name)
         options: dict[str, Any] = {"cache_dir": str(self._cache), "threads": 1, "local_files_only": True}
-        if name.startswith(("/", "~", ".")):
+        if self._is_folder:
             return TextEmbedding(name, specific_model_path=str(expand_home(name)), **options)
-        repository, files = about["sources"]["hf"], [about["model_file"], *about["additional_files"], *SMALL_FILES]
-        if self._size(repository, files[0]) is not None:  # otherwise fastembed would log errors
+        if self._is_downloaded():  # otherwise fastembed would log errors
             with contextlib.suppress(Exception):  # a file may be missing, or cut short
                 return TextEmbedding(name, **options)
-        self._download(repository, files)
+        self._download(*source)
         return TextEmbedding(name, **options)
 
     def _download(self, repository: str, files: list[str]) -> None:
@@ -71,17 +81,17 @@ class Local:
         return Path(path).stat().st_size if isinstance(path, str) else None
 
 
-def _description(name: str) -> dict[str, Any]:
+def _source(name: str) -> tuple[str, list[str]]:
+    """The model's repository and files, its own first. One that fastembed does not know is added to its list."""
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    for each in TextEmbedding.list_supported_models():
-        if each["model"].lower() == name.lower():
-            return dict(each)
-    TextEmbedding.add_custom_model(
-        name, PoolingType.MEAN, True, ModelSource(hf=name), dim=0, model_file="onnx/model.onnx"
-    )
-    return _description(name)
+    with _listing:
+        for each in TextEmbedding.list_supported_models():
+            if each["model"].lower() == name.lower():
+                return each["sources"]["hf"], [each["model_file"], *each["additional_files"], *SMALL_FILES]
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=0, model_file=ONNX_FILE)
+    return name, [ONNX_FILE, *SMALL_FILES]
 
 
 def _bar_in_notices(notify: Notify) -> Any:

@@ -33,7 +33,6 @@ class Embeddings(BaseHTTPRequestHandler):
 @pytest.fixture
 def provider(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
-    monkeypatch.setattr("hookhost_plugins.memory.archive.QUERY_SECONDS", 60)  # importing litellm can take that long
     with ThreadingHTTPServer(("127.0.0.1", 0), Embeddings) as server:
         server.calls, server.may_reply = 0, threading.Event()
         server.may_reply.set()

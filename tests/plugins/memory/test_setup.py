@@ -3,6 +3,7 @@ import importlib.util
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,12 @@ import pytest
 from hookhost import ConfigError, Host
 from support.databases import required
 from support.memory import ONLY_SQLITE, by_topic, command, notes, say, texts
+
+
+@pytest.fixture
+def real_model(original_env, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", original_env.get("XDG_CACHE_HOME") or f"{original_env['HOME']}/.cache")
+    return lambda variable: required(variable, f"the extra `embeddings`, and a model such as local/NAME in {variable}")
 
 
 def change(store, sql):
@@ -162,10 +169,8 @@ async def test_without_fastembed_recall_is_by_keywords_and_says_so(opened, warni
         ),
     ],
 )
-async def test_a_real_model_finds_by_meaning(opened, original_env, monkeypatch, variable, said, queries):
-    embedder = required(variable, f"the extra `embeddings`, and a model such as local/NAME in {variable}")
-    monkeypatch.setenv("XDG_CACHE_HOME", original_env.get("XDG_CACHE_HOME") or f"{original_env['HOME']}/.cache")
-    async with opened(resource="r", embedder=embedder) as host:
+async def test_a_real_model_finds_by_meaning(opened, real_model, variable, said, queries):
+    async with opened(resource="r", embedder=real_model(variable)) as host:
         for text in said:
             await say(host, text)
         await command(host, "index")
@@ -173,6 +178,19 @@ async def test_a_real_model_finds_by_meaning(opened, original_env, monkeypatch, 
             assert text in await command(host, "search", words=[query], limit=2)
     async with opened(resource="r") as host:  # no word is shared
         assert {await command(host, "search", words=[query]) for query in queries} == {"Nothing matches."}
+
+
+@ONLY_SQLITE
+async def test_a_model_that_is_slow_to_load_still_serves_the_first_prompt(opened, real_model, monkeypatch):
+    async with opened(resource="r", embedder=(embedder := real_model("TEST_EMBEDDER"))) as host:
+        await say(host, "Peanuts make me ill.")
+        await command(host, "index")
+    import onnxruntime
+
+    load = onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *args, **named: time.sleep(5) or load(*args, **named))
+    async with opened(resource="r", embedder=embedder) as host:
+        assert "Peanuts" in notes(await say(host, "food allergies"), "recalled")
 
 
 async def test_the_command_line_remembers_shows_searches_and_forgets(cli, home, server, monkeypatch):
