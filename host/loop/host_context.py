@@ -18,7 +18,7 @@ from ..registry.contributed import SettingsFile
 from ..session.summary import latest_session
 from ..trust.folder import Folder
 from ..trust.project import Project
-from ..trust.shelves import Shelf, project_shelves, read_shelf, shelves_in
+from ..trust.shelves import Shelf, part_shelves, project_shelves, read_shelf
 from .cascade import Cascade
 from .deleting import delete_sessions
 from .options import RunOptions
@@ -153,7 +153,7 @@ class HostContext:
         of the project, they are that folder's alone.
         """
         if within:
-            return list(shelves_in(self.project, within, kind))
+            return list(part_shelves(self.project, kind, within)) if self.project else []
         claude = self.path(self.env.get("CLAUDE_CONFIG_DIR") or "~/.claude")
         own = [self.home, claude, self.path("~/.agents")] if self.home else []
         for root in (*own, *self.resources.values()):
@@ -161,7 +161,7 @@ class HostContext:
         sources = self._scope.generation.registrations.active("shelf source").values()
         return [
             *(read_shelf(root, kind, stop_at, self.home) for root in own),
-            *project_shelves(self.project, kind, self.cwd),
+            *(project_shelves(self.project, kind, self.cwd) if self.project else ()),
             *(read_shelf(root, kind, stop_at, self.home, plugin) for plugin, root in self.resources.items()),
             *(shelf for each in sources for shelf in each.value(self._scope.context_for(each.plugin), kind, stop_at)),
         ]

@@ -8,7 +8,7 @@ from typing import Literal
 from ..errors import ConfigError, place
 from .copies import Copy
 from .folder import Folder, Reader
-from .project import Project
+from .project import PART_FOLDERS, Project
 
 
 @dataclass(frozen=True)
@@ -25,33 +25,30 @@ class Shelf:
     plugin_root: Path | None = None
 
 
-def project_shelves(project: Project | None, kind: str, cwd: Path) -> Iterator[Shelf]:
+def project_shelves(project: Project, kind: str, cwd: Path) -> Iterator[Shelf]:
     """From the working folder up to the repository's root. These are the very bytes that were trusted."""
-    for folder in (
-        reversed(project.down_to(cwd if cwd.is_relative_to(project.root) else project.root)) if project else ()
-    ):
-        yield from shelves_in(project, folder, kind)
+    for folder in reversed(project.down_to(cwd if cwd.is_relative_to(project.root) else project.root)):
+        if folder != project.root:
+            yield from part_shelves(project, kind, folder)
+        elif project.trusted:
+            for found in (project.snapshot.under(f"{name}/{kind}") for name in project.FOLDERS):
+                yield Shelf("project", found, _unreadable(found))
 
 
-def shelves_in(project: Project | None, folder: Path, kind: str) -> Iterator[Shelf]:
-    if project is None or not (folder == project.root or project.has_part(folder)):
+def part_shelves(project: Project, kind: str, folder: Path) -> Iterator[Shelf]:
+    if not project.has_part(folder):
         return
     try:
-        part = project if folder == project.root else project.part(folder)
+        part = project.part(folder)
     except ConfigError as error:
         yield Shelf("project", Folder(folder, {}), [str(error)])
         return
-    for name in project.FOLDERS if project.trusted or part is not project else ():
-        found = part.snapshot.under(f"{name}/{kind}")
+    for name in (f"{each}/{kind}" for each in PART_FOLDERS):
+        found = part.snapshot.under(name)
         if project.trusted and part.trusted:
-            links = [
-                path for path in part.snapshot.outside if part is not project and path.startswith(f"{name}/{kind}")
-            ]
-            yield Shelf(
-                "project",
-                found,
-                [*_unreadable(found), *(f"{place(folder / path)}: It links out of {place(folder)}." for path in links)],
-            )
+            links = (place(folder / path) for path in part.snapshot.outside if path.startswith(name))
+            problems = [f"{link}: It links out of {place(folder)}." for link in links]
+            yield Shelf("project", found, [*_unreadable(found), *problems])
         elif found.files:
             why = "has changed since you trusted it" if part.trust == "changed" else "is not trusted"
             yield Shelf("project", Folder(folder, {}), [f"{place(found.root)}: It {why}. Run `hookhost trust`."])
