@@ -84,7 +84,7 @@ def write(place, size):
 @case("characters of a write over another file", 30_000, ("run", "terminal"))
 def overwrite(place, size):
     write_files(place.project, {"old.py": code(size, start=MB)})
-    return Job([[Call("read", {"file_path": "old.py"})], *one_call("write", file_path="old.py", content=code(size))])
+    return Job(one_call("write", file_path="old.py", content=code(size)))
 
 
 @case("commands in one call, under a rule", 40, ("run", "terminal"))

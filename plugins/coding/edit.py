@@ -9,7 +9,7 @@ from pathlib import Path
 from hookhost import Context, ToolError, ToolResult, Workspace
 
 from .files import MAX_WHOLE_FILE, read_whole, reported
-from .seen import HEAD, checksum, must_read_first
+from .seen import changed_since_seen, checksum
 
 MAX_DIFF_LINES = 400
 MAX_DIFF_WIDTH = 250
@@ -24,9 +24,8 @@ async def write(ctx: Context, file_path: str, content: str) -> ToolResult:
         with contextlib.suppress(FileNotFoundError):
             if "\ufffd" in content:  # what `read` shows for a byte that is not UTF-8
                 _check_encoding(await read_whole(ctx, path), content, path)
-            head = await ctx.service(Workspace).read(path, 0, HEAD)
-            if head and head != data and must_read_first(ctx, head):
-                raise ToolError(f"Read the file first: you have not read what is now in {path}. It is unchanged.")
+            if await changed_since_seen(ctx, path):
+                raise ToolError(f"Not written: {path} has changed since you saw it. Read it again first.")
         await ctx.service(Workspace).write(path, data)
     details = {"path": str(path), "bytes": len(data), "checksum": checksum(data)}
     return ToolResult(content=f"Wrote {len(data):,} bytes to {path}.", details=details)

@@ -36,7 +36,7 @@ def test_files_are_written_edited_and_read_whatever_their_names(remote):
 def test_failures_say_why(remote):
     assert "No such file on builder" in remote.call("read", {"file_path": "nothing"}).text
     assert "not a readable file" in remote.call("read", {"file_path": "."}).text
-    assert "not a readable file" in remote.call("write", {"file_path": ".", "content": "x" * 500_000}).text
+    assert "not a file" in remote.call("write", {"file_path": ".", "content": "x" * 500_000}).text
     remote.load("examples/ssh_workspace", "coding", settings={"ssh_workspace.host": "nowhere"})
     assert "Could not resolve" in remote.call("write", {"file_path": "a", "content": ""}).text
 

@@ -291,9 +291,7 @@ async def test_only_the_dev_path_is_let_past_the_trust_gate(project, home, cli):
 
 def test_run_dev_loads_and_watches_a_file(cli, project, server):
     write_files(project, {"mine.py": says("'old'")})
-    server.reply(
-        Call("edit", {"file_path": "mine.py", "old_string": "'old'", "new_string": "'new'"}), Call("say", {}), "Done."
-    )
+    server.reply(Call("write", {"file_path": "mine.py", "content": says("'new'")}), Call("say", {}), "Done.")
     assert "Reloaded mine." in cli("run", "--dev", "mine.py", "Go.").stderr
     assert server.requests[2].body["messages"][-1]["content"][0]["content"][0]["text"] == "new"
     assert "no such file" in cli.error("run", "--dev", "gone.py", "Go.")

@@ -64,7 +64,6 @@ def test_only_an_offered_yes_approves_and_the_user_sees_what_is_at_stake(cli, se
     editor = Editor(cli, "--tool", "agent", "--tool", "ask_user_question")
     for answer in ({"outcome": {"outcome": "cancelled"}}, {"outcome": {"outcome": "selected", "optionId": "x"}}, 5):
         editor.answers[ASK] = lambda params, answer=answer: answer
-        server.reply(Call("read", {"file_path": "old.txt"}))
         server.reply(Call("write", {"file_path": "old.txt", "content": "new\n"}), "Done.")
         assert editor.prompt("Go.") == "end_turn" and (project / "old.txt").read_text() == "precious\n"
     assert editor.params(ASK)[0]["toolCall"]["content"][0]["oldText"] == "precious\n"

@@ -249,13 +249,7 @@ async def test_a_worktree_keeps_changes_on_a_branch_and_the_parents_rules(projec
     git("init"), git("add", "."), git("commit", "-m", "Start")
     reads = [call("read", file_path=str(each)) for each in ("secret", project / "secret")]
     helper = child(
-        [call("read", file_path="a"), write(), *reads],
-        "Wrote.",
-        write("b"),
-        "Again.",
-        "Nothing.",
-        tools=["write", "read"],
-        worktree=True,
+        [write(), *reads], "Wrote.", write("b"), "Again.", "Nothing.", tools=["write", "read"], worktree=True
     )
     replies = task(), control("message", message="More."), task()
     result = await lead(helper, *replies, mode="bypassPermissions", deny=["read(./secret)"])

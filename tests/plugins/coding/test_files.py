@@ -69,30 +69,31 @@ WRITE = Call("write", {"file_path": "f", "content": "new"})
 @pytest.mark.parametrize(
     ("earlier", "replaced"),
     [
-        ([], False),
-        ([EDIT], False),
+        ([], True),
+        ([EDIT], True),
         ([READ, Call("bash", {"command": "echo more >> f"})], False),
         ([READ, Call("bash", {"command": "echo more >> f"}), EDIT], False),
         ([READ], True),
         ([READ, EDIT], True),
         ([READ, Call("write", {"file_path": "f", "content": "mine"})], True),
-        ([Call("bash", {"command": ": > f"})], True),
+        ([READ, Call("bash", {"command": "echo more >> f"}), READ], True),
     ],
 )
-async def test_write_replaces_only_content_that_the_model_has_seen(project, earlier, replaced):
+async def test_write_undoes_no_change_that_the_model_has_not_seen(project, earlier, replaced):
     (project / "f").write_text("old text")
     model = FakeModel([*(call(each.name, **each.input) for each in (*earlier, WRITE)), "Done."])
     async with Host(plugins=["coding"]) as host:
         result = (await host.run(Agent(model=model, tools=["*"]), "Go.")).steps[-2].results[0]
-    assert ((project / "f").read_text() == "new") == replaced == ("have not read" not in result.text)
+    assert ((project / "f").read_text() == "new") == replaced == ("has changed" not in result.text)
 
 
 def test_a_resumed_session_remembers_what_was_read(cli, server, project):
     (project / "f").write_text("old text")
-    server.reply(WRITE, READ, "Read.", Call("write", WRITE.input), "Written.")
-    assert "have not read" in cli("run", "Go.").stderr
-    cli("run", "--continue", "Now write.")
-    assert (project / "f").read_text() == "new"
+    server.reply(READ, "Read.", WRITE, "Refused.")
+    cli("run", "Go.")
+    (project / "f").write_text("a person's edit")
+    assert "has changed" in cli("run", "--continue", "Now write.").stderr
+    assert (project / "f").read_text() == "a person's edit"
     assert "checksum" not in server.requests[-1]
 
 
@@ -102,7 +103,9 @@ async def test_a_plugin_or_an_agent_that_cannot_read_may_replace_a_file(project,
         return await ctx.call_tool("write", WRITE.input)
 
     (project / "f").write_text("old text")
-    model = FakeModel([call("write", **WRITE.input) if tools == ["write"] else call("save"), "Done."])
+    first = call("write", file_path="f", content="mine") if tools == ["write"] else call("read", file_path="f")
+    last = call("write", **WRITE.input) if tools == ["write"] else call("save")
+    model = FakeModel([first, lambda request: (project / "f").write_text("changed") and last, "Done."])
     async with Host(plugins=["coding"]) as host:
         await host.run(Agent(model=model, tools=[save, *tools]), "Go.")
     assert (project / "f").read_text() == "new"

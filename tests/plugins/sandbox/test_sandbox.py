@@ -80,9 +80,10 @@ async def test_neither_commands_nor_file_tools_write_past_the_boundary(sandboxed
     subprocess.run(["git", "init", "-q"], check=True)
     write_files(tmp_path, {"outside": "", "project/.hookhost/config.toml": ""})
     (project / "link").symlink_to("../outside")
-    by_tool = call("read", file_path=path), call("write", file_path=path, content="EVIL")
-    command, _, write = await sandboxed(f"mkdir -p $(dirname {path}); echo EVIL >> {path}", *by_tool)
-    assert command.is_error and write.is_error and "have not read" not in write.text
+    results = await sandboxed(
+        f"mkdir -p $(dirname {path}); echo EVIL >> {path}", call("write", file_path=path, content="EVIL")
+    )
+    assert [each.is_error for each in results] == [True, True]
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"EVIL" in file.read_bytes()]
 
 

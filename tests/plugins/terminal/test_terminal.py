@@ -98,7 +98,6 @@ def test_approval_shows_everything_and_keys_typed_earlier_do_not_answer_it(start
     typing, seen = threading.Event(), threading.Event()
     server.reply(
         lambda _: typing.wait(60) and Call("bash", {"command": command}),
-        Call("read", {"file_path": "notes.txt"}),
         Call("write", {"file_path": "notes.txt", "content": "same\nafter\n"}),
         "Written.",
     )
