@@ -1,7 +1,6 @@
 """TOML, in bounded time and memory. A project's config.toml is read before anyone has trusted it."""
 
 import re
-import tomllib
 from typing import Any
 
 from .data import MAX_JSON_DEPTH, clean_json
@@ -12,6 +11,8 @@ _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Raises ValueError, with the reason."""
+    import tomllib
+
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"it has over {MAX_CHARACTERS:,} characters")
     too_deep = ValueError(f"it is nested more than {MAX_JSON_DEPTH} levels deep")

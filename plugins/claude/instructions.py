@@ -1,6 +1,5 @@
 """The instruction files that the prompt plugin does not read: imports, rules, and those in .claude/ or deeper down."""
 
-import html
 import itertools
 import os
 import re
@@ -39,6 +38,8 @@ class Loaded(NamedTuple):
     from_user: bool
 
     def __str__(self) -> str:
+        import html
+
         return f'<instructions from="{html.escape(str(self.path))}">\n{self.text}\n</instructions>'
 
 
