@@ -1,5 +1,6 @@
 """The bytes of a conversation's requests."""
 
+import contextlib
 import io
 import os
 import weakref
@@ -21,10 +22,15 @@ class Spool:
         weakref.finalize(self, self._file.close)
 
     def add(self, content: memoryview) -> None:
-        self._file.seek(self.size)
-        self._file.write(content)
-        self._file.flush()
-        self.size += len(content)
+        """All of it, or none."""
+        written = 0
+        try:
+            while written < len(content):
+                written += os.pwrite(self._file.fileno(), content[written:], self.size + written)
+        except OSError:
+            self._file.truncate(self.size)  # the session may need that room
+            raise
+        self.size += written
 
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, offset)
@@ -81,7 +87,7 @@ class Body:
             for message in settled:
                 if self._append(message) > MAX_HELD_BYTES:
                     self._spill()
-        except BaseException:  # such as a full disk. Some of them may be in the spool, and would be sent twice.
+        except BaseException:  # some of them may be in the spool, and would be sent twice.
             self._start_over()
             raise
         self.count, self._end = count, self._buffer.tell()
@@ -99,7 +105,8 @@ class Body:
         return self._buffer.tell()
 
     def _spill(self) -> None:
-        self._spool = self._spool or Spool()
-        with self._buffer.getbuffer() as held:
-            self._spool.add(held[len(self._head) : self._buffer.tell()])
-        self._buffer.seek(len(self._head))
+        with contextlib.suppress(OSError):  # with no room for the file, the messages stay in memory
+            spool = self._spool or Spool()
+            spool.add(memoryview(self._buffer.getvalue())[len(self._head) : self._buffer.tell()])
+            self._spool = spool
+            self._buffer.seek(len(self._head))

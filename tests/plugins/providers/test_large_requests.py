@@ -2,16 +2,17 @@
 
 import errno
 import json
-import tempfile
+import os
+import re
 import tracemalloc
 
 import pytest
 
-from hookhost import Agent, AssistantMessage, HookhostError, Host, ModelRequest, UserMessage
-from hookhost.events import EndRun, ProviderRequest, RunStart
+from hookhost import Agent, AssistantMessage, Host, ModelRequest, UserMessage
+from hookhost.events import EndRun, ProviderRequest, RunStart, TurnEnd
 from hookhost_plugins.providers import body
 from support import of_type
-from support.streams import Call
+from support.streams import Call, Reply, Status
 
 
 def page(number: int) -> str:
@@ -28,7 +29,7 @@ async def read_pages(server, model):
     return [each.body for each in server.requests], of_type(events, ProviderRequest)
 
 
-@pytest.mark.parametrize("model", ["sonnet", "openai/any"])
+@pytest.mark.parametrize("model", ["sonnet", "openai/any", "openai/gpt-5.4"])
 async def test_it_is_sent_and_announced_as_if_it_had_been_held(server, monkeypatch, model):
     held, _ = await read_pages(server, model)
     monkeypatch.setattr(body, "MAX_HELD_BYTES", 2000)
@@ -60,18 +61,30 @@ async def test_a_request_of_40_mb_is_not_held_a_second_time(server):
     assert sizes[0] > 40_000_000 and sizes[1] < 20_000_000
 
 
-async def test_after_a_full_disk_each_message_is_still_sent_once(server, monkeypatch):
-    def full():
-        raise OSError(errno.ENOSPC, "No space left on device")
+@pytest.mark.parametrize("model", ["sonnet", "openai/any", "openai/gpt-5.4"])
+async def test_each_prompt_is_sent_once_through_retries_warming_and_changes_of_effort(server, monkeypatch, model):
+    @TurnEnd.on
+    async def warm(ctx):
+        await ctx.warm_cache()
 
-    server.default, agent, id = "Yes.", Agent(model="openai/any"), None
-    async with Host() as host:
-        for prompt in ("One.", "Two."):
-            id = (await host.run(agent, prompt, session=id)).session_id
-        monkeypatch.setattr(body, "MAX_HELD_BYTES", 1)
-        with monkeypatch.context() as patched, pytest.raises(HookhostError, match="No space left"):
-            patched.setattr(tempfile, "TemporaryFile", full)
-            await host.run(agent, "Three.", session=id)
-        await host.run(agent, "Four.", session=id)
-    said = [each["content"] for each in server.requests[-1].body["messages"]]
-    assert said == ["One.", "Yes.", "Two.", "Yes.", "Three.", "Four."]
+    monkeypatch.setattr(body, "MAX_HELD_BYTES", 300)
+    id = None
+    async with Host(extra_plugins=[warm]) as host:
+        for number, effort in enumerate([None, "low", "high", None]):
+            server.reply(Status(529), Reply(["Cut."], edit=lambda events: events[:1], then="cut"), "Yes.")
+            id = (await host.run(Agent(model=model, effort=effort), f"P{number} {'x' * 400}", session=id)).session_id
+    assert re.findall(r"P(\d) x", server.requests[-1].text) == [*"0123"]
+
+
+@pytest.mark.parametrize("room", [0, 3000])
+async def test_with_no_room_for_the_file_the_request_is_held_instead(server, monkeypatch, room):
+    def pwrite(fd, content, offset, real=os.pwrite):
+        if offset >= room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(fd, content[: room - offset], offset)
+
+    held, _ = await read_pages(server, "openai/any")
+    monkeypatch.setattr(body, "MAX_HELD_BYTES", 2000)
+    monkeypatch.setattr(os, "pwrite", pwrite)
+    sent, announced = await read_pages(server, "openai/any")
+    assert sent == held == [json.loads(each.body) for each in announced]
