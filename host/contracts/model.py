@@ -22,7 +22,7 @@ class ModelRequest:
 
     `cache` is the model's own scratch space. While the same dictionary comes back, the system prompt and tools are
     unchanged and `messages` has only grown at the end, so a model can encode each message once. It may come back in a
-    later run of the session.
+    later run of the session, but not after a reload.
     """
 
     system: str

@@ -18,6 +18,8 @@ async def delete_sessions(scope: Scope, ids: Iterable[str]) -> list[str]:
         gone = dict.fromkeys(await store.delete(ids))
         deleted += gone
         ids = [header.id for header in known if header.started_by in gone and header.id not in deleted]
+    for id in deleted:
+        scope.runtime.ended.pop(id, None)
     if deleted:
         await scope.emit(SessionsDeleted(session_ids=tuple(deleted)))
     return deleted

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+import weakref
 
 from ..contracts.images import Image
 from ..contracts.messages import AssistantMessage, Message, Text, ToolCall
@@ -97,6 +98,8 @@ async def _approve(run: RunState) -> tuple[Model, Effort | None]:
 async def _send(run: RunState, model: Model, effort: Effort | None) -> AssistantMessage:
     settings, projection = run.settings["host"], run.projection
     emit: Emit = run.hold.emit if run.hold.checks or run.hold.whole else run.emit
+    if projection.cache_owner != (plugins := weakref.ref(run.generation)):  # a reloaded model may encode another way
+        projection.cache, projection.cache_owner = {}, plugins
     retries = repairs = 0
     while True:
         sent = ModelRequest(projection.system, tuple(projection.messages), projection.tools, effort, projection.cache)

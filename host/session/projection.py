@@ -41,6 +41,7 @@ class Projection:
         self.chosen_model: str | None = None
         self.state: dict[str, dict[str, Any]] = {}
         self.cache: dict[Any, Any] = {}
+        self.cache_owner: object = None
         self.open_calls: dict[str, ToolCall] = {}
         self.started: set[str] = set()
         self.waiting: dict[str, dict[str, Any] | None] = {}

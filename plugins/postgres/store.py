@@ -34,14 +34,20 @@ class Reading:
 
     header: SessionHeader
     position: int = -1
+    last_record: str = ""
     entries: list[Entry] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
+
+    async def holds(self, header: SessionHeader, connection: Connection) -> bool:
+        """Not if the database has gone back, as after a restore, or a fail-over to a replica that was behind."""
+        query = "SELECT 1 FROM hookhost_entries WHERE session = %s AND position = %s AND entry = %s"
+        return header == self.header and bool(await rows(connection, query, header.id, self.position, self.last_record))
 
     async def brought_up_to_date(self, connection: Connection) -> StoredSession:
         query = "SELECT position, entry FROM hookhost_entries WHERE session = %s AND position > %s ORDER BY position"
         for position, record in await rows(connection, query, self.header.id, self.position):
             if position > self.position:  # another reader may have got here first
-                self.position = position
+                self.position, self.last_record = position, record
                 try:
                     self.entries.append(ENTRY.validate_json(record))
                 except ValueError:
@@ -85,12 +91,16 @@ class PostgresStore:
         async with self._database.connected() as connection:
             whole = [await _whole_id(connection, id) for id in ids]
             deleted = [id for id in whole if await rows(connection, query, id, id)]
+            self._readings = {id: reading for id, reading in self._readings.items() if id not in deleted}
             await self._sweep_output(connection, deleted)
         return deleted
 
     async def _read(self, connection: Connection, id: str) -> StoredSession:
-        header, reading = await _stored_header(connection, id), self._readings.pop(id, None)
-        reading = self._readings[id] = reading if reading and reading.header == header else Reading(header)
+        header, reading = await _stored_header(connection, id), self._readings.get(id)
+        if not (reading and await reading.holds(header, connection)):
+            reading = Reading(header)
+        self._readings.pop(id, None)
+        self._readings[id] = reading
         if len(self._readings) > KEPT_SESSIONS:
             del self._readings[next(iter(self._readings))]
         return await reading.brought_up_to_date(connection)

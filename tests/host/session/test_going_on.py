@@ -1,11 +1,32 @@
 """The next prompt goes on from what the last run built, unless the store says otherwise."""
 
+import asyncio
+import gc
+import weakref
+
 import pytest
 
 from hookhost import Agent, Host
 from hookhost.events import RunEnd
 from hookhost.session.projection import Projection
 from hookhost.testing import FakeModel
+from support import write_files
+
+PROVIDER = """
+from hookhost import AssistantMessage, hookimpl
+
+class Mine:
+    name = "mine/any"
+
+    async def respond(self, request, emit):
+        encoded = request.cache.setdefault("encoded", [])
+        encoded += [{} for each in request.messages[len(encoded) :]]
+        return AssistantMessage(content="".join(encoded[::2]))
+
+@hookimpl
+def register(registry):
+    registry.provider("mine", lambda name, ctx: Mine())
+"""
 
 
 @pytest.fixture(params=["files", "postgres"])
@@ -71,3 +92,30 @@ async def test_another_hosts_prompt_between_two_of_ours_is_sent(stored):
         await converse(other, model, "d", id=id)
         await converse(host, model, "e", id=id)
     assert texts(model.calls[-1].messages)[::2] == [*"abcde"]
+
+
+async def test_a_reloaded_model_does_not_get_the_cache_of_its_old_code(home):
+    write_files(home, {"extensions/mine.py": PROVIDER.format("each.text")})
+    async with Host(home=home) as host:
+        id = await converse(host, "mine/any", *"abc")
+        write_files(home, {"extensions/mine.py": PROVIDER.format("each.text.upper()")})
+        await host.reload()
+        assert (await host.run(Agent(model="mine/any"), "d", session=id)).output == "ABCD"
+
+
+async def test_a_host_lets_go_of_a_session_that_is_deleted(stored):
+    class Scratch:
+        pass
+
+    def keep(request):
+        held.append(weakref.ref(request.cache.setdefault("scratch", Scratch())))
+        return "Yes."
+
+    held = []
+    async with Host(**stored) as host:
+        id = await converse(host, FakeModel([keep] * 3), *"abc")
+        held.append(weakref.ref((await host.store.read(id)).entries[-1]))
+        await host.delete_sessions([id])
+        await asyncio.sleep(0)  # the event loop still holds the last run
+        gc.collect()
+        assert [each() for each in held] == [None] * 4

@@ -88,3 +88,18 @@ async def test_a_second_reading_fetches_only_the_new_entries(in_postgres):
     async with Host() as other:
         assert once == twice == await other.store.read(id)
     assert len(once.entries) > len(first) and once.entries[0] is first[0]
+
+
+async def test_after_a_restore_the_session_goes_on_from_what_the_database_has(in_postgres, postgres_url):
+    async def say(host, *prompts):
+        for prompt in prompts:
+            await host.run(Agent(model=model), prompt, session=id)
+
+    model = FakeModel(["Yes."] * 5)
+    async with Host() as host:
+        backed_up = len((await host.store.read(id := await new_session(host))).entries)
+        await say(host, "Lost.", "Lost too.")
+        execute(postgres_url, f"DELETE FROM hookhost_entries WHERE position > {backed_up}")
+        execute(postgres_url, f"UPDATE hookhost_sessions SET length = {backed_up}")
+        await say(host, "One.", "Two.")
+    assert [each.text for each in model.calls[-1].messages][2::2] == ["One.", "Two."]
