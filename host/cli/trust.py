@@ -1,6 +1,5 @@
 """`hookhost trust`. It runs none of the project's code, so it works whatever state that is in."""
 
-import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,10 +25,6 @@ def trust(
     if revoke:
         root, repository, _ = locate_project(Path.cwd(), user_folder())
         Approvals(user_folder(), root, repository).revoke()
-        with contextlib.suppress(ConfigError):  # they count for nothing anyway while the root is not trusted
-            for part in open_project(root, user_folder()).parts():
-                assert part.approvals
-                part.approvals.revoke()
         show(f"{root} is no longer trusted.")
         return 0
 

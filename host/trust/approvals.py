@@ -32,11 +32,15 @@ class Approvals:
     A record is two lines of JSON. The first holds the fingerprint; the second, read only to show a change, the texts.
     """
 
-    def __init__(self, home: Path, root: Path, repository: Path | None) -> None:
+    def __init__(self, home: Path, root: Path, repository: Path | None, records: str = "trust") -> None:
         shared = (_shared_git_folder(repository), root.relative_to(repository)) if repository else (root,)
-        self.home, self._root, self._folder = home, root, home / "trust"
+        self._home, self._root, self._repository, self._folder = home, root, repository, home / records
         self._family, self._checkout = (_digest(json.dumps(list(map(str, each))))[:32] for each in (shared, (root,)))
         self._record = self._folder / f"{self._family}-{self._checkout}.jsonl"
+
+    def of_part(self, folder: Path) -> "Approvals":
+        """Those of another folder of the project. They are kept below the project's, and are revoked with them."""
+        return Approvals(self._home, folder, self._repository, f"trust/{self._family}")
 
     def fingerprints(self) -> list[str]:
         """One for each record. A damaged record matches nothing, so its project counts as changed."""
@@ -57,9 +61,13 @@ class Approvals:
             earlier.unlink()
 
     def revoke(self) -> None:
+        import shutil
+
         for record in self._records():
             record.unlink()
-        discard_copies(self._folder.parent, self._root)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self._folder / self._family)
+        discard_copies(self._home, self._root)
 
     def _records(self) -> list[Path]:
         """A folder keeps its own record when `git init` or a removed `.git` puts it in another family."""

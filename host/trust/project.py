@@ -71,11 +71,9 @@ class Project:
         whole = read_folder(folder, PART_FOLDERS, confined=True)
         outside = list(filter(_is_shelved, whole.outside))
         snapshot = Folder(folder, _shelved(whole.files), outside, _shelved(whole.unreadable), whole.real)
-        # Under another name than the folder's, which may be trusted as a project too.
-        approvals = Approvals(self.approvals.home, folder / ".claude", self.repository) if self.approvals else None
+        approvals = self.approvals.of_part(folder) if self.approvals else None
         approved = approvals.fingerprints() if approvals else []
-        trust: Trust = "trusted" if fingerprint(snapshot) in approved else "changed" if approved else "untrusted"
-        return Project(snapshot, self.repository, None, trust, approvals)
+        return Project(snapshot, self.repository, None, _trust(fingerprint(snapshot), approved), approvals)
 
     def parts(self) -> Iterator["Project"]:
         """All that have something to load, above the root and below it."""
@@ -83,6 +81,10 @@ class Project:
             with contextlib.suppress(ConfigError):  # a run that comes to it says why it cannot be read
                 if (part := self.part(folder)).snapshot.files:
                     yield part
+
+
+def _trust(present: str, approved: Sequence[str]) -> Trust:
+    return "trusted" if present in approved else "changed" if approved else "untrusted"
 
 
 def _may_hold_part(name: str) -> bool:
@@ -118,7 +120,7 @@ def open_project(start: Path, home: Path | None, exempt: Sequence[Path] = ()) ->
         present = fingerprint(snapshot := reader.read())
         if copy and present in approved:
             copy.keep(snapshot, present)
-    trust: Trust = "trusted" if present in approved else "changed" if approved else "untrusted"
+    trust = _trust(present, approved)
     if trust != "trusted" and approvals and (inside := [each for each in exempt if each.is_relative_to(root)]):
         before, now = approvals.approved_texts(), readable(snapshot)
         changed = [root / path for path in before.keys() | now.keys() if before.get(path) != now.get(path)]

@@ -45,11 +45,11 @@ def part_shelves(project: Project, kind: str, folder: Path) -> Iterator[Shelf]:
         return
     for name in (f"{each}/{kind}" for each in PART_FOLDERS):
         found = part.snapshot.under(name)
-        if project.trusted and part.trusted:
+        if (project.trusted and part.trusted) or not found.files:
             links = (place(folder / path) for path in part.snapshot.outside if path.startswith(name))
             problems = [f"{link}: It links out of {place(folder)}." for link in links]
             yield Shelf("project", found, [*_unreadable(found), *problems])
-        elif found.files:
+        else:
             why = "has changed since you trusted it" if part.trust == "changed" else "is not trusted"
             yield Shelf("project", Folder(folder, {}), [f"{place(found.root)}: It {why}. Run `hookhost trust`."])
 

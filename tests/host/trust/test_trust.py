@@ -201,3 +201,21 @@ def test_trust_outlasts_git_init_and_can_be_revoked_in_any_state(cli, trust, gua
     assert "is a link to nothing" in cli.error("run", "Go.")
     cli("trust", "--revoke")
     assert not list(cli.home.glob("trust/*"))
+
+
+def test_revoking_also_covers_a_subfolder_that_is_on_another_branch(cli, project, tmp_path):
+    write_files(project, {"web/.claude/skills/deploy/SKILL.md": "Deploy."})
+    cli("trust", "--yes")
+    (project / "web").rename(tmp_path / "away")
+    cli("trust", "--revoke")
+    cli("trust", "--yes")
+    (tmp_path / "away").rename(project / "web")
+    assert "web/.claude/skills: It is not trusted" in cli("skills").stdout
+
+
+def test_a_subfolder_whose_only_skill_links_out_of_it_is_reported(cli, project):
+    write_files(project, {"shared/deploy/SKILL.md": "Deploy."})
+    (skills := project / "web/.claude/skills").mkdir(parents=True)
+    (skills / "deploy").symlink_to(project / "shared/deploy")
+    cli("trust", "--yes")
+    assert "web/.claude/skills/deploy: It links out of web." in cli("skills").stdout
