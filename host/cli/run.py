@@ -21,9 +21,7 @@ from ..loop.host import Host
 from ..loop.options import RunOptions
 from .approval import Keyboard, has_terminal
 from .flags import Flags, taking
-from .options import (
-    coding_agent,
-)
+from .options import coding_agent
 from .output import Output
 from .report import RunReport
 from .screen import private_stdout, say
@@ -124,7 +122,7 @@ def _pacing(output: Output) -> object:
 
 
 def _piped_input() -> str:
-    if sys.stdin is None or os.isatty(0):
+    if os.isatty(0):
         return ""
     if not select.select([0], [], [], 3)[0]:
         say("Waiting for piped input. If there is none, add </dev/null.")

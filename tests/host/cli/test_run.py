@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import sys
@@ -235,3 +236,9 @@ def test_a_trace_shows_each_handlers_reply_and_time(cli, server):
     server.reply(Call("bash", {"command": "rm a"}), "Done.")
     shown = cli("run", "--trace", "--deny", "bash(rm *)", "Go.").stderr
     assert re.search(r"trace: PreToolUse +permissions\.check_call +\d+\.\d\d ms  Deny: It matches", shown)
+
+
+@pytest.mark.parametrize(("closed", "answer"), [(1, ""), (2, "Done.\n")])
+def test_a_run_needs_neither_of_its_output_streams(cli, server, closed, answer):
+    server.reply("Done.")
+    assert cli("run", "Go.", preexec_fn=lambda: os.close(closed)).stdout == answer
