@@ -78,7 +78,7 @@ class Report:
             case ModelSwitch():
                 return f"Switching from {event.previous} to {event.model}."
             case PostModelCall(message=reply) if reply.tool_calls:
-                return reply.text.strip()
+                return (reply.text if event.shown is None else event.shown).strip()
             case ToolStart():
                 return f"> {_call(event.tool, event.input)}"
             case ToolProgress() if self._live_output:
@@ -97,6 +97,7 @@ class RunReport(Report):
         super().__init__(json=json, quiet=quiet)
         self.on_closed_pipe: Callable[[], object] = lambda: None
         self.lost_output = False
+        self._shown: dict[str, str] = {}  # for the latest reply's text, what a plugin put in its place
         self._to_terminal = os.isatty(stdout)
         self.output = Output(stdout, self._lose_output)
         # With 2>&1, one backlog keeps the lines whole and in order.
@@ -108,13 +109,15 @@ class RunReport(Report):
         if self._json and type(event) is not HostShutdown:  # so that RunEnd is the last line
             send = self.output.send_soon if type(event) is TextDelta else self.output.send
             send(to_json(event.as_line(), fallback=str, inf_nan_mode="null") + b"\n")
+        if type(event) is PostModelCall:
+            self._shown = {} if event.shown is None else {event.message.text: event.shown}
         if self._ticks or type(event) is not TextDelta:
             super().event(event)
 
     def ending(self, result: Result) -> None:
         answered = result.done or (result.status == "limit" and result.steps and not result.steps[-1].results)
         if not self._json and result.output and answered:
-            text = str(result.output).rstrip("\n")
+            text = self._shown.get(output := str(result.output), output).rstrip("\n")
             self.output.send(f"{printable(text) if self._to_terminal else text}\n".encode())
         if not self._quiet and result.turns:
             cost = "cost unknown" if result.cost is None else f"${result.cost:.4f}"

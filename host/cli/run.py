@@ -54,8 +54,6 @@ def run(flags: RunFlags) -> int:
     if approval is not None and (flags.approve == flags.refuse or not (flags.latest or flags.resume)):
         raise ConfigError("Give one of --approve and --refuse, with --resume ID or --continue.")
     prompt = "\n\n".join(filter(None, [" ".join(flags.words or ()), _piped_input()])) or None
-    if prompt is None and not (flags.image or flags.goes_on):
-        raise ConfigError('Give a prompt, as in: hookhost run "fix the failing test"')
 
     async def in_session(report: RunReport) -> int:
         options, keyboard = await flags.options(), Keyboard()

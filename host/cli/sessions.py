@@ -21,7 +21,7 @@ def sessions(everywhere: Annotated[bool, typer.Option("--all", help="List those 
             header.id,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated)),
             header.cwd if everywhere else "",
-            one_line(summary.first_prompt, 60),
+            one_line(summary.name, 60),
             f"(fork of {header.forked_from})" if header.forked_from else "",
         ]
         show("  ".join(filter(None, columns)))

@@ -12,6 +12,7 @@ from .data import CleanText, Data, JsonObject, JsonValue
 from .messages import Message, ToolResult, Usage
 from .tools import Effect, ToolSpec
 
+TITLE = "host.title"  # in place of a plugin's name, for the state that holds a session's title
 FORMAT_VERSION = 1
 
 Status = Literal["done", "failed", "invalid", "blocked", "limit", "waiting", "aborted", "unfinished"]
@@ -167,7 +168,7 @@ class RunEntry(BaseEntry):
 
     `model` is the run's own, which the session goes on with, even if its last request went to another.
     `policy` holds the tools and permissions that flags or code gave it, for a replay. `usage` and `known_cost` are the
-    whole session's so far, with children and summaries.
+    whole session's so far, with children and summaries. The session's `title` is repeated here, for lists to find.
     """
 
     type: Literal["run"] = "run"
@@ -181,6 +182,7 @@ class RunEntry(BaseEntry):
     usage: Usage = Field(default_factory=Usage)
     known_cost: float = 0
     all_priced: bool = True
+    title: CleanText = ""
 
 
 Entry = Annotated[
@@ -211,6 +213,11 @@ class SessionSummary:
     header: SessionHeader
     updated: float
     first_prompt: str
+    title: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.title or self.first_prompt
 
 
 class SessionWriter(Protocol):

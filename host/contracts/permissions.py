@@ -56,13 +56,17 @@ class ExtraRules(NamedTuple):
     """Rules that hold for now, beside those of the settings. `readable` are folders whose files need no approval.
 
     A sandbox shows those folders too, if their paths hold no link. What the rules allow never beats a deny or ask rule,
-    a protected file, or a mode that changes nothing.
+    a protected file, or a mode that changes nothing. `working` are more working folders. `withdrawn` are allow rules
+    and additional directories of the settings that no longer count.
     """
 
     allow: tuple["Placed", ...] = ()
     deny: tuple["Placed", ...] = ()
     readable: tuple[Path, ...] = ()
     calls: tuple[ApprovedCall, ...] = ()
+    ask: tuple["Placed", ...] = ()
+    working: tuple["Placed", ...] = ()
+    withdrawn: tuple["Placed", ...] = ()
 
 
 class RuleSource(Protocol):

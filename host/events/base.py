@@ -86,6 +86,8 @@ class Event(Replying[R], Data):
     """Fields that repeat the whole conversation, which a stream of events leaves out."""
     waits_for_person: ClassVar[bool] = False
     """Whether handlers have no deadline unless they set one."""
+    withdrawn_by_rewrite: ClassVar[bool] = False
+    """Whether a rewrite that changes something keeps the event from later handlers, and from listeners."""
 
     @overload
     @classmethod

@@ -16,7 +16,7 @@ from ..contracts.entries import Decision, Verdict
 from ..errors import ConfigError, describe, raised_at
 from .base import Event
 from .host import HandlerReturned
-from .replies import Deny, Rewrite, Ruling
+from .replies import Ask, Deny, Rewrite, Ruling
 
 E = TypeVar("E", bound=Event[Any])
 T = TypeVar("T")
@@ -50,6 +50,7 @@ class Outcome(Generic[E]):
     """An event as its handlers left it, and what they said.
 
     `withheld` says why nobody may use the event: a rewriter failed, so it may hold what that one would have removed.
+    Or a rewrite has withdrawn it, and the decision is then "ask".
     """
 
     event: E
@@ -94,8 +95,8 @@ async def dispatch(
             if not is_own_failure(error):
                 raise
             _fail(outcome, handler, error)
-            if outcome.withheld:
-                return outcome
+        if outcome.withheld:
+            return outcome
     if settle:
         outcome.event = await settle(outcome.event)
     return outcome
@@ -154,6 +155,8 @@ def _apply(outcome: Outcome[Any], handler: Handler, reply: object) -> None:
         outcome.rewritten_by.append(handler.plugin)
         if reply.verdict is not None:
             _apply(outcome, handler, reply.verdict)
+        if event.withdrawn_by_rewrite and outcome.event != event:
+            outcome.withheld = _verdict(handler, Ask(f"It changed the {' and '.join(reply.changes)}."))
     elif isinstance(reply, Ruling):
         outcome.verdicts.append(_verdict(handler, reply))
     else:

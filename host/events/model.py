@@ -113,8 +113,10 @@ class PostModelCall(Event[Rewrite | Continue | EndRun]):
     """Fires when a reply is complete, before it is stored and before any of its calls runs.
 
     `Continue` keeps it from being the answer: the model gets the reason, and another turn.
+    For observers and listeners, `shown` is the text that a plugin had displayed in place of the reply's.
     """
 
     rewritable = ("message",)
 
     message: AssistantMessage
+    shown: CleanText | None = None

@@ -41,13 +41,16 @@ class PreToolUse(CallEvent[Allow | Ask | Defer | Deny | Rewrite | AddContext | E
     owner: str
 
 
-class PermissionRequest(CallEvent[Allow | Defer | Deny]):
+class PermissionRequest(CallEvent[Allow | Defer | Deny | Rewrite]):
     """Fires when the strongest verdict on a call is `Ask`. With no handler's verdict, the run's caller is asked.
 
     `rules` would allow such calls from now on. It is empty if no rule can. `subagent` names a child that asks.
+    A rewrite to another input withdraws the request and any approval. That input passes PreToolUse in turn, and
+    gets a request of its own if it needs one. To change it once more denies the call.
     """
 
-    waits_for_person = True
+    rewritable = ("input",)
+    waits_for_person = withdrawn_by_rewrite = True
 
     reason: str
     rules: tuple[str, ...]

@@ -94,6 +94,8 @@ class Server:
         while closing and (run := await closing.latest_run()):  # one that ended by itself lets the next begin
             run.abort()
             await asyncio.wait([run.task])
+        if closing:
+            await closing.leave()
 
     async def offer_trust(self, folder: Path) -> bool:
         """Ask, through `launch.trust`, about files that the project would load. False means that they stay out."""

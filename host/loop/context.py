@@ -4,21 +4,22 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ..contracts.agent import Agent
 from ..contracts.data import clean_json
-from ..contracts.entries import CustomEntry, Entry, LabelEntry, PromptEntry, Status
+from ..contracts.entries import TITLE, CustomEntry, Entry, LabelEntry, PromptEntry, Status
 from ..contracts.messages import Message, ToolResult
 from ..contracts.model import Model
 from ..contracts.tools import Tool
-from ..errors import ConfigError, HookhostError, RunBlockedError
+from ..errors import ConfigError, HookhostError, RunBlockedError, one_line
 from ..events import ToolProgress
 from ..session.tree import SessionTree
 from .assemble import can_append, change_context
 from .cascade import Cascade
 from .execute import call_for_plugin
 from .host_context import HostContext
+from .options import check_length
 from .request import warm_cache
 from .result import Ending, Result, Spent
 from .setup.choices import Choices, checked, make_choices
@@ -27,6 +28,9 @@ from .setup.opening import go_to
 from .status import SessionStatus, status_of
 from .teams.agents import find_agent, offer
 from .teams.starting import start_run
+
+if TYPE_CHECKING:
+    from .conversation import Conversation
 
 MAX_RECORDS_IN_A_ROW = 20_000
 
@@ -108,6 +112,11 @@ class Context(HostContext):
     def interactive(self) -> bool:
         """Whether a person works with this run at a prompt, as in a terminal."""
         return self._run.root.options.get("interactive", False)
+
+    @property
+    def conversation(self) -> "Conversation | None":
+        """The front end's hold on this run's session, if it keeps the session between runs."""
+        return self._run.runtime.conversations.get(self.session_id)
 
     @property
     def output_folders(self) -> list[Path]:
@@ -206,6 +215,20 @@ class Context(HostContext):
     def follow_up(self, text: str) -> None:
         """Queue a message, as the user's own, for when the run would otherwise end."""
         self._run.queue_message("follow_up", text)
+
+    def begin_with(self, text: str) -> None:
+        """From a handler of SessionStart: send this first, as the user's own. The run's prompt, if any, follows up."""
+        check_length(text)
+        self._run.first_message = text.strip()
+
+    @property
+    def title(self) -> str:
+        """What lists of sessions call this one, in place of its first prompt. It may be set, and may be empty."""
+        return str(self._run.state_of(TITLE).get("text", ""))
+
+    @title.setter
+    def title(self, text: str) -> None:
+        self._run.state_of(TITLE)["text"] = one_line(text, 200)
 
     def refresh_prompt(self) -> None:
         """Choose the tools and compute the prompt's sections again before the next request."""

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 from ..contracts.agent import Agent
 from ..contracts.commands import Command
 from ..contracts.entries import Entry
+from ..contracts.services import run_hooks
 from ..errors import ConfigError
 from ..session.tree import SessionTree
 from .options import RunOptions
@@ -75,6 +76,7 @@ class Conversation:
                 raise ConfigError(f"Session {self.id} is at work. Steer it, queue a follow-up, or abort it.")
             self._run = self.host.start(self.agent, prompt, **self.options | options)
             self.options.pop("images", None)
+            self._runtime().conversations[self.id] = self
             return self._run
 
     async def start_in_turn(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Run:
@@ -107,6 +109,12 @@ class Conversation:
                 return
             async with self._between_runs() as state:
                 await make_choices(state, await checked(state, wanted))
+
+    async def leave(self, reason: Literal["clear", "resume", "other"] = "other") -> None:
+        """Tell the user's hooks that the front end has done with the session: for a new one, a stored one, or none."""
+        runtime = self._runtime()
+        runtime.conversations.pop(self.id, None)
+        await run_hooks(runtime.reloader.scope.context_for("host"), "SessionEnd", session_id=self.id, reason=reason)
 
     async def entries(self) -> Sequence[Entry]:
         """Those of the current branch."""

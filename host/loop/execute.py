@@ -101,7 +101,7 @@ async def _settled(
     run: RunState, call: ToolCall, tool: Registration, judged: Judgement, caller: str | None, *, ask: bool
 ) -> Judgement:
     """The last word on a call, which is in the log before anything acts on it."""
-    judgement = await settle(run, call, judged) if ask else unasked(judged)
+    judgement = await settle(run, call, tool, judged) if ask else unasked(judged)
     if run.parent:
         judgement = undeferred(judgement)
     decision = judgement.verdict.decision if judgement.verdict else "allow"

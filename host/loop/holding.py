@@ -44,12 +44,15 @@ class Hold:
             self.checks.clear()
             await self._release()
 
-    async def show(self, reply: AssistantMessage) -> None:
-        """For a reply that was held whole, emit the text that its handlers left."""
+    async def show(self, reply: AssistantMessage) -> str | None:
+        """For a reply that was held whole, emit the text that its handlers left. Returns any that took its place."""
         texts = [block.text for block in reply.content if isinstance(block, Text)] if self.whole else []
         shown_as, self.whole, self.shown_as = self.shown_as, False, None
-        for text in [await shown_as(reply.text)] if shown_as and reply.text else texts:
+        if shown_as and reply.text:
+            return (await self._outlet.emit(TextDelta(text=await shown_as(reply.text)))).text
+        for text in texts:
             await self._outlet.emit(TextDelta(text=text))
+        return None
 
     async def abandon(self) -> bool:
         """End the checks, and say whether the prompt failed to pass any of them."""

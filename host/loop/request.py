@@ -53,7 +53,7 @@ async def request(run: RunState) -> AssistantMessage:
 
     async def show(final: PostModelCall) -> PostModelCall:
         if run.hold.whole and run.outlet.ending is None:
-            await run.hold.show(final.message)
+            return final.model_copy(update={"shown": await run.hold.show(final.message)})
         return final
 
     outcome = await run.dispatch(PostModelCall(message=reply), show)

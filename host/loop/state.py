@@ -8,7 +8,7 @@ import os
 import time
 import weakref
 from collections import ChainMap, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -63,6 +63,7 @@ from .teams.lanes import Lanes
 
 if TYPE_CHECKING:
     from .context import Context
+    from .conversation import Conversation
     from .reloading.reload import Reloader
     from .run import Run
 
@@ -87,6 +88,7 @@ class Runtime:
     mcp_servers: Sequence[McpServer] = ()
     drafts: dict[str, StoredSession] = field(default_factory=dict)
     ended: dict[str, Session] = field(default_factory=dict)
+    conversations: MutableMapping[str, "Conversation"] = field(default_factory=weakref.WeakValueDictionary)
 
     async def read(self, id: str) -> StoredSession:
         return self.drafts.get(id) or await self.store.read(id)
@@ -187,6 +189,7 @@ class RunState(Scope):
         self.prompt_is_stale = self.rehearsing = self.wanted_live = False
         self.queues: dict[Queue, deque[str]] = {"steering": deque(), "follow_up": deque()}
         self.takes_messages = True
+        self.first_message = ""
         self.spent = Spent()
         self.unreported: Spent | None = None  # what has been spent since the result was made
         self.steps: list[Step] = []

@@ -18,7 +18,7 @@ from ..contracts.home import expand_home
 from ..errors import ConfigError, RunFailedError, did_you_mean
 from .lazy import Entries
 from .recent import Reading, Recent
-from .records import BUFFER, MAX_LINE_BYTES, read_header, read_messages, read_nodes
+from .records import BUFFER, MAX_LINE_BYTES, read_header, read_messages, read_nodes, read_title
 from .summary import summarise
 
 
@@ -177,7 +177,7 @@ def _updated(path: Path) -> float:
 
 def _summary(updated: float, path: Path, unprompted: bool) -> SessionSummary | None:
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        return summarise(read_header(path, file, []), read_messages(file), updated, unprompted)
+        return summarise(read_header(path, file, []), read_messages(file), updated, unprompted, read_title(file))
     return None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionSummary, StoredSession
+from ..contracts.entries import Entry, MessageEntry, RunEntry, SessionHeader, SessionSummary, StoredSession
 from ..contracts.messages import ToolMessage
 from ..errors import ConfigError, did_you_mean
 from .summary import summarise
@@ -84,7 +84,7 @@ class MemoryStore:
         self, cwd: Path | None = None, limit: int | None = None, *, unprompted: bool = False
     ) -> list[SessionSummary]:
         found = (
-            summarise(session.header, session.entries, session.entries[-1].time, unprompted)
+            summarise(session.header, session.entries, session.entries[-1].time, unprompted, _title(session.entries))
             for session in self._sessions.values()
             if session.entries and (cwd is None or session.header.cwd == str(cwd))
         )
@@ -103,3 +103,7 @@ class MemoryStore:
             session.discard_output()
         self._lenders.clear()
         self._sessions.clear()
+
+
+def _title(entries: Sequence[Entry]) -> str:
+    return next((each.title for each in reversed(entries) if isinstance(each, RunEntry)), "")

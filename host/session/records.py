@@ -36,7 +36,7 @@ def read_header(path: Path, file: BinaryIO, damage: list[str]) -> SessionHeader:
 
 def read_nodes(path: Path, file: BinaryIO, damage: list[str], *, lazily: bool = False) -> Iterator[Node]:
     """`lazily` leaves what is bulky, and older than the last change of context, in the file. It is only checked."""
-    boundary = _last_context(file) if lazily else 0
+    boundary = _last(file, "context") if lazily else 0
     source = _Source(file) if boundary else None
     for position, (number, offset, line) in enumerate(_lines(file)):
         try:
@@ -53,6 +53,14 @@ def read_messages(file: BinaryIO) -> Iterator[Entry]:
         if b'"message"' in line:
             with contextlib.suppress(ValueError):
                 yield _parse(line)
+
+
+def read_title(file: BinaryIO) -> str:
+    """From the last `run` entry, which is usually the last line. The fields after its type make an object too."""
+    file.seek(_last(file, "run", step=8192))
+    with contextlib.suppress(ValueError):
+        return str(from_json(b"{" + file.readline(BUFFER)).get("title", ""))
+    return ""
 
 
 class _Source:
@@ -76,12 +84,12 @@ class _Source:
             return CustomEntry(id=stub.id, parent_id=stub.parent_id, time=0, plugin="host", kind="damaged")
 
 
-def _last_context(file: BinaryIO) -> int:
-    """About where the last `context` entry is. In text, the quotes would be escaped. A wrong answer costs only time."""
-    mark, end = b'"type":"context"', file.seek(0, os.SEEK_END)
+def _last(file: BinaryIO, kind: str, step: int = BUFFER) -> int:
+    """About where the last entry of a kind is. In text, the quotes would be escaped. A wrong answer does no harm."""
+    mark, end = f'"type":"{kind}"'.encode(), file.seek(0, os.SEEK_END)
     while end > 0:
-        start = file.seek(max(end - BUFFER, 0))
-        if (found := file.read(BUFFER + len(mark)).rfind(mark)) >= 0:
+        start = file.seek(max(end - step, 0))
+        if (found := file.read(step + len(mark)).rfind(mark)) >= 0:
             return start + found
         end = start
     return 0

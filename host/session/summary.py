@@ -16,12 +16,12 @@ async def latest_session(store: SessionStore, cwd: Path) -> str:
 
 
 def summarise(
-    header: SessionHeader, entries: Iterable[Entry], updated: float, unprompted: bool
+    header: SessionHeader, entries: Iterable[Entry], updated: float, unprompted: bool, title: str
 ) -> SessionSummary | None:
     """None for a session that no person prompted, unless those are wanted. Reads no further than the first prompt."""
     if header.started_by is None:
         for entry in entries:
             match entry:
                 case MessageEntry(message=UserMessage(source=None) as prompt):
-                    return SessionSummary(header, updated, prompt.text)
-    return SessionSummary(header, updated, "") if unprompted else None
+                    return SessionSummary(header, updated, prompt.text, title)
+    return SessionSummary(header, updated, "", title) if unprompted else None

@@ -122,7 +122,7 @@ class Agent:
                 schema.SessionInfo(
                     session_id=each.header.id,
                     cwd=each.header.cwd,
-                    title=one_line(each.first_prompt, 100),
+                    title=one_line(each.name, 100),
                     updated_at=datetime.datetime.fromtimestamp(each.updated, datetime.UTC).isoformat(),
                 )
                 for each in found

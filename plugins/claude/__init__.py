@@ -77,6 +77,10 @@ class Settings(Data):
 def register(registry: Registry) -> None:
     async def run_hooks(event: str, fields: Mapping[str, Any], ctx: Context) -> Any:
         own = ctx.as_plugin(registry.plugin)
+        if event == "SessionEnd":  # which comes between runs
+            if running := own.lasting.get(RUNNING):
+                await running.leave(fields["session_id"], fields["reason"], own)
+            return {}
         return await _late("feature_events.answer")(event, fields, own) if _in_use(own) else {}
 
     registry.settings(Settings)

@@ -30,6 +30,7 @@ from hookhost.events import (
 from .answers import Answer, joined
 from .declared import OUTSIDE_RUNS
 from .gathering import Setup, hooks_in_force
+from .places import RUNNING
 from .sessions import Session, fire, fire_event, fire_with_env, hooks_for, warn_of_blocks
 from .watching import look_for_changes
 
@@ -79,7 +80,7 @@ async def session_start(event: SessionStart, ctx: Context) -> AddContext | None:
         session.idle.cancel()
     ctx.add_env(session.env)
     if session.opening is None:
-        session.opening = await _open("startup" if event.source == "new" else event.source, ctx)
+        session.opening = await _open(ctx.lasting[RUNNING].first_source if event.source == "new" else event.source, ctx)
     _remember(session, ctx)
     return AddContext(session.opening)  # the host leaves it out if the model has it already
 

@@ -1,4 +1,4 @@
-"""Fires hooks. To them a session lasts from its first run in this process until the host closes."""
+"""Fires hooks. To them a session lasts from its first run in this process until it is left, or the host closes."""
 
 import asyncio
 import dataclasses
@@ -24,7 +24,7 @@ from .places import FOLDER, RUNNING, scratch_root
 from .transcript import Transcript, redactor, write_private
 
 MAX_TEXT, PREVIEW = 10_000, 2_000
-GRACE = 1.5  # seconds that hooks in the background get to finish when the host closes
+GRACE = 1.5  # seconds that hooks in the background get to finish when their session ends
 ENV_SECONDS = 10
 _SHELLS_OWN = re.compile(r"_|SHLVL|(OLD)?PWD|HOOKHOSTCOMMAND_\w+")
 SOURCES = {"settings.local.json": "local_settings"}
@@ -133,6 +133,17 @@ class Session:
             name: value for name, value in after.items() if env.get(name) != value and not _SHELLS_OWN.fullmatch(name)
         }
 
+    async def end(self, reason: str, ctx: Context) -> None:
+        try:
+            if self.idle:
+                self.idle.cancel()
+            warn_of_blocks(await self.run_outside("SessionEnd", reason, {"reason": reason}, ctx), ctx)
+            if self.background:
+                await asyncio.wait(self.background, timeout=GRACE)
+        finally:
+            self.remove()
+            await asyncio.gather(*self.background, return_exceptions=True)
+
     def remove(self) -> None:
         for task in self.background:
             task.cancel()
@@ -167,6 +178,7 @@ class Running:
     def __init__(self, ctx: Context) -> None:
         self.processes = Processes()
         self.sessions: dict[str, Session] = {}
+        self.first_source = "startup"  # of a new session: "clear", once a front end has left one to begin another
         self._files = ctx.settings_files
 
     async def config_change(self, ctx: Context) -> Deny | None:
@@ -189,25 +201,17 @@ class Running:
         for id in self.sessions.keys() & {*ids, *(f"{id} rehearsed" for id in ids)}:
             self.sessions.pop(id).remove()
 
+    async def leave(self, id: str, reason: str, ctx: Context) -> None:
+        if session := self.sessions.pop(id, None):
+            self.first_source = "clear" if reason == "clear" else self.first_source
+            await session.end(reason, ctx)
+
     async def close(self, ctx: Context) -> None:
-        sessions = list(self.sessions.values())
+        ends = [each.end("prompt_input_exit" if each.idle else "other", ctx) for each in self.sessions.values()]
         try:
-            ended = await asyncio.gather(*(_end(each, ctx) for each in sessions))
-            warn_of_blocks([answer for answers in ended for answer in answers], ctx)
-            if tasks := [task for each in sessions for task in each.background]:
-                await asyncio.wait(tasks, timeout=GRACE)
+            await asyncio.gather(*ends)
         finally:
-            for each in sessions:
-                each.remove()
-            await asyncio.gather(*(task for each in sessions for task in each.background), return_exceptions=True)
             await self.processes.close()
-
-
-async def _end(session: Session, ctx: Context) -> list[Answer]:
-    if session.idle:
-        session.idle.cancel()
-    reason = "prompt_input_exit" if session.idle else "other"
-    return await session.run_outside("SessionEnd", reason, {"reason": reason}, ctx)
 
 
 def matching(hooks: Sequence[Hook], event: str, names: Sequence[str]) -> list[Hook]:

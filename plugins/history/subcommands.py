@@ -101,7 +101,7 @@ async def _delete(ctx: Context, ids: list[str]) -> str:
 
 def _line(summary: SessionSummary, with_folder: bool) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated))
-    prompt = one_line(summary.first_prompt, 60) or "(no prompt)"
+    prompt = one_line(summary.name, 60) or "(no prompt)"
     return "  ".join([summary.header.id, when, *([summary.header.cwd] if with_folder else []), prompt])
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from hookhost import Context, ExtraRules, RuleSource
+from hookhost import Context, ExtraRules, Placed, RuleSource
 
 from .rules import RuleList
 
@@ -23,6 +23,13 @@ class Extra:
         found = [each for each in given if each]
         self.allow = RuleList([rule for each in found for rule in each.allow], restricts=False)
         self.deny = RuleList([rule for each in found for rule in each.deny], restricts=True)
+        self.ask = RuleList([rule for each in found for rule in each.ask], restricts=True)
+        settings, withdrawn = self._ctx.settings, [item for each in found for item in each.withdrawn]
+        self.own_allow: RuleList = settings.rules["allow"]
+        if withdrawn:
+            self.own_allow = RuleList([rule for rule in settings.allow if rule not in withdrawn], restricts=False)
+        folders = [folder for folder in settings.additional_directories if folder not in withdrawn]
+        self.working: list[Placed] = folders + [folder for each in found for folder in each.working]
         self.readable: list[Path] = [folder for each in found for folder in each.readable]
         self._calls = [call for each in found for call in each.calls]
         self._given = given

@@ -37,17 +37,20 @@ class Places:
         self._ctx, self._extra = ctx, extra
         home, project = ctx.path("~").resolve(), _project_of(ctx)
         self.anchors, self._project = Anchors(ctx.cwd, home, project, ctx.home), _as_start(project)
-        added = [
-            (self.anchors.root_of(each.folder) / os.path.expanduser(each.text)).resolve()
-            for each in ctx.settings.additional_directories
-        ]
-        self._working = tuple(map(_as_start, (ctx.cwd, *added)))
+        self._take_folders()
+
+    def _take_folders(self) -> None:
+        self._added = self._extra.working
+        added = [(self.anchors.root_of(each.folder) / os.path.expanduser(each.text)).resolve() for each in self._added]
+        self._working = tuple(map(_as_start, (self._ctx.cwd, *added)))
 
     def at_hand(self, access: Access) -> bool:
         """Whether it is inside the working folders or, for a read, something that hookhost itself pointed to."""
         # /proc/self and /dev/fd lead elsewhere in the shell than they do here.
         if not access.paths or access.paths[0].lstrip("/").startswith(("proc/", "dev/fd/")):
             return False
+        if self._added != self._extra.working:
+            self._take_folders()
         if f"{access.paths[-1]}/".startswith(self._working):
             return True
         shown = [manual_folder(), *self._ctx.output_folders, *self._extra.readable] if access.kind == "read" else []

@@ -31,8 +31,7 @@ class Policy:
         self._own_denials = self._restrictions(self._rules["deny"], blocks_edits=True)
         # A child that works in another folder is still held to the rules as they apply in its parent's.
         self._above = Policy.of(parent) if (parent := ctx.parent) else None
-        self._questions: list[Restrictions] = self._restrictions(self._rules["ask"], blocks_edits=False)
-        self._questions += self._above._questions if self._above else []
+        self._own_questions = self._restrictions(self._rules["ask"], blocks_edits=False)
         self._check_tool_names()
         modes.check_names(ctx)
         for name in modes.in_force(ctx):
@@ -101,7 +100,7 @@ class Policy:
 
     def _question(self, actions: Actions, *, cautious: bool) -> str | None:
         """What must be asked whatever the allow rules and the mode say."""
-        for questions in self._questions:
+        for questions in self._questions():
             if rule := questions.covering(actions):
                 return f"It matches {rule}."
         for access in actions.accesses:
@@ -112,7 +111,7 @@ class Policy:
                 return "It would change which projects are trusted."
             if script.hidden and MENTIONS_OWN_FILES.search(script.source):
                 return f"It names hookhost's own files, and `{script.hidden}` cannot be checked."
-        for restrictions in self._denials() + self._questions:
+        for restrictions in self._denials() + self._questions():
             if doubt := restrictions.doubt(actions):
                 return doubt
         return None
@@ -151,7 +150,7 @@ class Policy:
     def hides(self, tool: str, folder: Path) -> Callable[[str], bool]:
         """A search is not asked about file by file, so what an ask rule covers shows only in a search of that place."""
         tests = [each.screen(tool, folder, approved=False) for each in self._denials()]
-        tests += [each.screen(tool, folder, approved=True) for each in self._questions]
+        tests += [each.screen(tool, folder, approved=True) for each in self._questions()]
         return lambda name: any(covers(name) for covers in tests)
 
     def denies_tool(self, name: str) -> bool:
@@ -159,7 +158,7 @@ class Policy:
         return tool is not None and any(each.rules.whole(names_of(tool, *tool.aliases).families) for each in denials)
 
     def restricts_tool(self, name: str) -> bool:
-        lists = (self._rules["ask"], self._rules["deny"], self._extra.deny)
+        lists = (self._rules["ask"], self._rules["deny"], self._extra.ask, self._extra.deny)
         return any(rule.tool == plain_name(name) for rules in lists for rule in rules.rules)
 
     def allows_tool(self, name: str) -> Rule | None:
@@ -184,8 +183,13 @@ class Policy:
         extra = self._restrictions(self._extra.deny, blocks_edits=True)
         return [*self._own_denials, *extra, *(self._above._denials() if self._above else ())]
 
+    def _questions(self) -> list[Restrictions]:
+        extra = self._restrictions(self._extra.ask, blocks_edits=False)
+        return [*self._own_questions, *extra, *(self._above._questions() if self._above else ())]
+
     def _allowed(self) -> list[RuleList]:
-        return [each for each in (self._rules["allow"], remembered.parsed(self._ctx), self._extra.allow) if each.rules]
+        lists = (self._extra.own_allow, remembered.parsed(self._ctx), self._extra.allow)
+        return [each for each in lists if each.rules]
 
 
 def _listed(needs: Sequence[Need]) -> str:

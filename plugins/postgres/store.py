@@ -9,7 +9,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from hookhost import ConfigError, Entry, MessageEntry, SessionHeader, SessionSummary, StoredSession, did_you_mean
+from hookhost import (
+    ConfigError,
+    Entry,
+    MessageEntry,
+    RunEntry,
+    SessionHeader,
+    SessionSummary,
+    StoredSession,
+    did_you_mean,
+)
 
 from .database import Connection, Database, rows
 from .writer import LOCK, PostgresWriter
@@ -18,7 +27,10 @@ ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 FORMAT_VERSION = SessionHeader.model_fields["version"].default
 KEPT_SESSIONS = 8
 SUMMARIES = """
-SELECT header, updated, entry FROM hookhost_sessions
+SELECT header, updated, entry, (
+    SELECT run.entry FROM hookhost_entries AS run WHERE run.session = id AND strpos(run.entry, '"type":"run"') > 0
+    ORDER BY run.position DESC LIMIT 1
+) FROM hookhost_sessions
 LEFT JOIN hookhost_entries ON session = id AND position = first_prompt AND strpos(header, '"started_by":null') > 0
 WHERE length > 0 AND cwd = coalesce(%s, cwd) AND (%s OR entry IS NOT NULL) ORDER BY updated DESC LIMIT %s
 """
@@ -84,7 +96,10 @@ class PostgresStore:
     ) -> list[SessionSummary]:
         async with self._database.connected() as connection:
             found = await rows(connection, SUMMARIES, cwd and str(cwd), unprompted, limit)
-        return [SessionSummary(_header(header), updated, _text(prompt)) for header, updated, prompt in found]
+        return [
+            SessionSummary(_header(header), updated, _text(prompt), _title(run))
+            for header, updated, prompt, run in found
+        ]
 
     async def delete(self, ids: Sequence[str]) -> list[str]:
         query = f"DELETE FROM hookhost_sessions WHERE id = %s AND pg_try_advisory_xact_lock({LOCK}) RETURNING id"
@@ -153,4 +168,10 @@ def _header(record: str) -> SessionHeader:
 def _text(record: str | None) -> str:
     with contextlib.suppress(ValueError):
         return MessageEntry.model_validate_json(record or "").message.text
+    return ""
+
+
+def _title(record: str | None) -> str:
+    with contextlib.suppress(ValueError):
+        return RunEntry.model_validate_json(record or "").title
     return ""

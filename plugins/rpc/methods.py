@@ -163,6 +163,7 @@ class Service:
                     cwd=each.header.cwd,
                     updated=each.updated,
                     first_prompt=each.first_prompt,
+                    title=each.title,
                     running=each.header.id in running,
                 )
                 for each in await self._server.launch.host.store.summaries(folder, params.limit)

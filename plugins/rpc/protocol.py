@@ -121,6 +121,7 @@ class SessionInfo(Data):
     cwd: str
     updated: float
     first_prompt: str
+    title: str
     running: bool
 
 

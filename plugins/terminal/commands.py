@@ -24,7 +24,7 @@ class Commands:
         hints = {"resume": "[ID]", "fork": "[ENTRY]", "theme": "[NAME]"}
         self.by_name = {
             each.__name__: Command(each, inspect.getdoc(each) or "", hints.get(each.__name__, ""))
-            for each in (self.help, self.new, self.resume, self.fork, self.retry, self.theme, self.quit)
+            for each in (self.help, self.new, self.clear, self.resume, self.fork, self.retry, self.theme, self.quit)
         }
 
     async def help(self, arguments: str, ctx: Context) -> None:
@@ -41,6 +41,10 @@ class Commands:
         self._must_be_idle()
         await self._driver.open_new()
         self._transcript.note("This is a new session.", "muted")
+
+    async def clear(self, arguments: str, ctx: Context) -> None:
+        """The same as /new."""
+        await self.new(arguments, ctx)
 
     async def resume(self, id: str, ctx: Context) -> None:
         """Go on with an earlier session of this folder."""
@@ -81,7 +85,7 @@ class Commands:
     async def _pick_session(self, ctx: Context) -> str:
         found = await ctx.store.summaries(ctx.cwd, LISTED_SESSIONS)
         options = {
-            each.header.id: (one_line(each.first_prompt, 200), f"{_age(each.updated)} · {each.header.id}")
+            each.header.id: (one_line(each.name, 200), f"{_age(each.updated)} · {each.header.id}")
             for each in found
             if each.header.id != self._driver.conversation.id
         }

@@ -62,7 +62,10 @@ class Driver:
     async def open(self, **options: Unpack[RunOptions]) -> None:
         if options.get("session") and "start_with" not in options:
             options["start_with"] = None  # it has its own agent
+        left: Conversation | None = getattr(self, "conversation", None)
         self.conversation = await self._launch.host.conversation(self._launch.agent, **self._options | options)
+        if left:
+            await left.leave("resume" if options.get("session") else "clear")
         await self.refresh()
 
     async def open_new(self) -> None:

@@ -49,12 +49,16 @@ async def echo(ctx, text: str) -> str:
     return f"{text} {await ctx.ask('Why?')}"
 
 
+def deploy(text: str = "Up.") -> str:
+    return text
+
+
 class Use:
     """Each step uses some features, and between them they fire every event that takes a reply."""
 
     def __init__(self, host, server, home, project):
         self.host, self.server, self.home, self.project = host, server, home, project
-        tools = [tool(echo, effect="read"), tool(lambda: "Up.", name="deploy", needs_approval=True), "agent"]
+        tools = [tool(echo, effect="read"), tool(deploy, needs_approval=True), "agent"]
         self.agent = Agent(tools=tools, handoffs=[Agent(name="other")], model="anthropic/claude-opus-5")
         self.results, self.errors = [], []
 
@@ -127,6 +131,8 @@ async def test_a_reply_has_its_effect(server, home, project, event, kind, field)
         assert MARK in of_type(events, hookhost.events.PermissionRequest)[0].reason
     elif kind is Deny:
         assert MARK in f"{results[-1].reason}{use.errors}{later}{shown}"
+    elif event.__name__ == "PermissionRequest":
+        assert [each.input for each in of_type(events, event)] == [value]
     elif event.__name__ in ONLY_SHOWN:
         assert of_type(events, event)[0].text == MARK and MARK not in later
     elif field == "agent":

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ...concurrency import call_off_loop, is_own_failure
 from ...contracts.entries import Verdict
@@ -28,25 +29,27 @@ def check_answers(run: RunState) -> None:
         run.answers = dict.fromkeys(waiting, answer) | run.answers
 
 
-def earlier_answer(run: RunState, call_id: str, input: dict[str, object]) -> Verdict | None:
+def earlier_answer(run: RunState, answer: Ruling | None, call_id: str, input: dict[str, object]) -> Verdict | None:
     """The answer to a deferred call. An approval is of the input that was shown, and of no other."""
-    answer = run.answers.pop(call_id, None)
     if answer is None or (isinstance(answer, Allow) and run.projection.waiting.get(call_id) != input):
         return None
     return by_host(answer, "resume")
 
 
-async def ask(run: RunState, request: PermissionRequest) -> list[Verdict]:
-    """The answers to a request: at least one, and none of them "ask"."""
+async def ask(run: RunState, request: PermissionRequest) -> tuple[list[Verdict], dict[str, Any]]:
+    """At least one answer, and the input that they are about. The last is "ask" only if its handler changed that."""
     seconds = run.settings["host"].approval_timeout
     with deadline_paused():
         async with run.root.asking:  # one question at a time
             try:
                 async with asyncio.timeout(seconds):
-                    return await _answers(run, request)
+                    outcome = await run.dispatch(request)
+                    if (withdrawal := outcome.withheld) and withdrawal.decision == "ask":
+                        return [*outcome.verdicts, withdrawal], outcome.event.input
+                    return outcome.verdicts or await _callers_answer(run, request), request.input
             except TimeoutError:
                 reason = f"{request.reason} Nobody approved it within {seconds:g} s."
-                return [by_host(Deny(reason.lstrip(), request.rules))]
+                return [by_host(Deny(reason.lstrip(), request.rules))], request.input
 
 
 async def announce_approval(run: RunState, request: PermissionRequest, answers: Sequence[Verdict]) -> None:
@@ -55,9 +58,7 @@ async def announce_approval(run: RunState, request: PermissionRequest, answers: 
         await run.emit(PermissionGranted(**call, remember=answer.remember or "once"))
 
 
-async def _answers(run: RunState, request: PermissionRequest) -> list[Verdict]:
-    if verdicts := (await run.dispatch(request)).verdicts:
-        return verdicts
+async def _callers_answer(run: RunState, request: PermissionRequest) -> list[Verdict]:
     if callback := run.options.get("can_use_tool"):
         return [by_host(await _call_back(callback, request), "can_use_tool")]
     if answer := await _from_handle(run.root, request.call_id):

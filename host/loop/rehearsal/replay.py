@@ -201,7 +201,8 @@ class _Walk:
 
     async def _judge_again(self, call: ToolCall, entry: CallEntry) -> list[Difference]:
         run, subject = self._run, self._named(call)
-        then = strongest(entry.verdicts[: len(entry.verdicts) - entry.answers])
+        judged = len(entry.verdicts) - entry.answers
+        then = strongest(entry.verdicts[:judged])
         try:
             if (tool := run.find_tool(call.name)) is None:
                 raise ToolError(f"There is no tool named {call.name}.")
@@ -213,7 +214,9 @@ class _Walk:
             return [Difference("call", subject, _worded(then), f"ends the run: {ending.reason}", entry.id)]
         if (then.decision if then else "allow") != (now.verdict.decision if now.verdict else "allow"):
             return [Difference("call", subject, _worded(then), _worded(now.verdict), entry.id)]
-        if ran_with != now.input:
+        # An answer that is a question changed the input, and a replay asks for no answers.
+        changed_later = any(each.decision == "ask" for each in entry.verdicts[judged:])
+        if ran_with != now.input and not changed_later:
             return [Difference("input", subject, json.dumps(ran_with), json.dumps(now.input), entry.id)]
         return []
 

@@ -39,10 +39,9 @@ async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:
         run.queues["steering"].append(prompt)
     elif (command := find_command(run, prompt)) is None and (prompt or images):
         prompts.append(UserMessage(content=(*images, prompt or "")))
-    if not (prompts or command or work) and not _has_work_left(run):
-        raise ConfigError("Give a prompt: there is no unfinished turn to go on with.")
-    run.session.drafting = bool(command or work)
-    moved = await take_up(run, needs_model=not (command or work))
+    unprompted = not (prompts or command or work or _has_work_left(run))  # a plugin may yet supply a message
+    run.session.drafting = bool(command or work or unprompted)
+    moved = await take_up(run, needs_model=not run.session.drafting)
     await select_tools(run)
 
     await run.emit(RunStart(agent=run.agent.name, session_id=run.session_id, depth=len([*run.lineage()]) - 1))
@@ -51,6 +50,10 @@ async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:
     if run.branched:
         await run.emit(run.branched)
     started = await run.dispatch(SessionStart(session_id=run.session_id, source=source))
+    if unprompted:
+        if not run.first_message:
+            raise ConfigError("Give a prompt: there is no unfinished turn to go on with.")
+        run.model = await choose_model(run)
     if moved:
         await abandon_calls(run)  # they were meant for another folder
     await record_holder(run)
@@ -66,6 +69,9 @@ async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:
             return Ending("done")
         run.model = await choose_model(run)
         prompts.append(made.model_copy(update={"content": (*images, *made.content)}))
+    if run.first_message and (prompts or unprompted):
+        run.queues["follow_up"].extendleft(each.text for each in reversed(prompts) if each.text)
+        prompts = [UserMessage(content=(*images, run.first_message))]
     for message in prompts:
         await submit(run, message)
     return NextTurn("prompt" if prompts else "resume")

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ...contracts.entries import RunEntry
+from ...contracts.entries import TITLE, RunEntry
 from ...events import Interrupt, LimitReached, RunEnd, RunFailed, RunSuspended, SessionEnd
 from ...registry.settings import pair_layers
 from ..execute import abandon_calls
@@ -110,4 +110,5 @@ async def record_ending(run: RunState, ending: Ending) -> None:
         usage=spent.usage,
         known_cost=spent.known_cost,
         all_priced=spent.all_priced,
+        title=run.projection.state.get(TITLE, {}).get("text", ""),
     )
