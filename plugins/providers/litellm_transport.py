@@ -1,8 +1,11 @@
 """Every other provider, through litellm."""
 
 import json
+import logging
 import os
+import re
 from collections.abc import AsyncGenerator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from hookhost import ConfigError, ModelError, did_you_mean
@@ -20,6 +23,20 @@ import litellm
 
 litellm.suppress_debug_info = True  # it would print a banner on standard output
 
+_unknown_reasons: ContextVar[list[str]] = ContextVar("the finish reasons of this task's reply that litellm lacks")
+
+
+def _note_unknown_reason(record: logging.LogRecord) -> bool:
+    """litellm calls a finish reason that it does not know "stop", and only its log has the real one."""
+    reasons = _unknown_reasons.get(None)
+    if reasons is None or not (found := re.match(r"Unmapped finish_reason '(.*?)'", record.getMessage())):
+        return True
+    reasons.append(found[1])
+    return False
+
+
+logging.getLogger("LiteLLM").addFilter(_note_unknown_reason)
+
 
 class LitellmTransport:
     def __init__(self, name: str, other_prefixes: list[str]) -> None:
@@ -35,14 +52,18 @@ class LitellmTransport:
 
     async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         arguments = json.loads(bytes(body)) | {"model": self._name, "extra_headers": dict(headers) or None}
+        unknown: list[str] = []
+        _unknown_reasons.set(unknown)
         try:
             stream: Any = await litellm.acompletion(**arguments, max_retries=0, num_retries=0, drop_params=True)
             try:
                 async for chunk in stream:
                     event = chunk.model_dump(exclude_none=True)
-                    if not _provider_finished(stream):
-                        for choice in event.get("choices", ()):
+                    for choice in event.get("choices", ()):
+                        if not _provider_finished(stream):
                             choice.pop("finish_reason", None)
+                        elif unknown:
+                            choice["provider_specific_fields"] = {"native_finish_reason": unknown[-1]}
                     yield event
             finally:
                 await stream.aclose()

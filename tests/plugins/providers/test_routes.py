@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -128,6 +129,19 @@ async def test_litellm_cannot_invent_a_finish_reason(server, monkeypatch):
         *(Reply(["Hel"], edit=lambda events, end=end: [*events[:3], *end]) for end in ([], ["[DONE]"])), "Answer."
     )
     assert (await converse("hosted_vllm/a")).output == "Answer."
+
+
+@pytest.mark.parametrize("model", ["deepseek/deepseek-v4-flash", "hosted_vllm/a"])
+async def test_a_reply_that_litellm_takes_for_whole_though_its_provider_gave_up_is_retried(server, monkeypatch, model):
+    from hookhost_plugins.providers.litellm_transport import litellm  # which keeps its import offline
+
+    def give_up(events):
+        return json.loads(json.dumps(events).replace('"stop"', '"insufficient_system_resource"'))
+
+    local = functools.partial(litellm.acompletion, api_base=f"{server.url}/v1", api_key="key")
+    monkeypatch.setattr(litellm, "acompletion", local)
+    server.reply(Reply(["Half"], edit=give_up), "Whole.")
+    assert (await converse(model)).output == "Whole."
 
 
 def test_litellm_loads_no_dotenv_and_prints_nothing(cli, server, project, monkeypatch):
