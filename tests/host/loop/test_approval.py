@@ -68,9 +68,11 @@ async def test_saved_approvals_survive_an_editor_and_a_damaged_one_is_reported(h
     saved.write_bytes(b"\xef\xbb\xbf" + saved.read_bytes().strip())
     await run("touch b", can_use_tool=lambda request: Allow(remember="always"))
     assert not (await run("touch a && touch b")).denied
-    saved.write_bytes(saved.read_bytes() + b"{")
-    with pytest.raises(ConfigError, match=r"\.jsonl:3: this saved approval is damaged"):
-        await run("touch a")
+    whole = saved.read_bytes()
+    for damage in (b"{", b"[" * 100_000):
+        saved.write_bytes(whole + damage)
+        with pytest.raises(ConfigError, match=r"\.jsonl:3: this saved approval is damaged"):
+            await run("touch a")
 
 
 @pytest.mark.parametrize("answer", ["approve", "refuse", None])

@@ -288,3 +288,12 @@ async def test_guards_see_nested_values_as_the_tool_will():
     script = [call("report", days=[{"city": "A", "degrees": "3"}]), "Done."]
     await run_script(script, PreToolUse.on(lambda event: seen.append(event.input)), tools=[report])
     assert seen == [{"days": [{"city": "A", "degrees": 3}]}]
+
+
+async def test_the_handle_switches_the_model_from_the_next_request():
+    def switch() -> None:
+        run.switch_model(FakeModel(["From the second."], name="second"))
+
+    async with Host() as host:
+        run = host.start(Agent(model=FakeModel([call("switch")]), tools=[switch]), "Go.")
+        assert (await run).output == "From the second."

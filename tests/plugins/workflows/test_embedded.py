@@ -105,6 +105,7 @@ async def test_agent_steps_share_one_budget():
         (lambda content: content.removesuffix(b"\n"), None),
         (lambda content: b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n\r\n"), None),
         (lambda content: content.replace(b'"state"', b'"st'), "line 3 is damaged"),
+        (lambda content: content.replace(b'"state"', b'"deep":' + b"[" * 100_000), "line 3 is damaged"),
         (lambda content: content.replace(b'"version":1', b'"version":2,"more":1'), "format version 2"),
         (lambda content: b"", "no header"),
     ],
