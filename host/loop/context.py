@@ -260,7 +260,7 @@ class Context(HostContext):
     def hold_reply(
         self, until: Awaitable[object] | None = None, *, shown_as: Callable[[str], Awaitable[str]] | None = None
     ) -> None:
-        """From an async handler of PreModelCall: show none of the reply, and run none of its calls, for now.
+        """From an async handler of TurnStart or PreModelCall: show none of the reply, and run no call, for now.
 
         `until` is a check of the prompt, which runs beside the request. If it raises, that error ends the run, and
         the prompt is withdrawn. With no `until`, the text is shown once PostModelCall's handlers have passed it,
