@@ -12,11 +12,15 @@ CommandFunction = Callable[[str, "Context"], str | UserMessage | Awaitable[str |
 
 
 class Command(NamedTuple):
-    """`run(arguments, ctx)` returns a prompt for the model, or None if there is nothing to ask it."""
+    """`run(arguments, ctx)` returns a prompt for the model, or None if there is nothing to ask it.
+
+    `source` is where its file is from, such as "user" or "project".
+    """
 
     run: CommandFunction
     description: str = ""
     argument_hint: str = ""
+    source: str = ""
 
 
 CommandSource = Callable[["Context"], Mapping[str, Command]]

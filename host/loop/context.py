@@ -230,6 +230,16 @@ class Context(HostContext):
     def title(self, text: str) -> None:
         self._run.state_of(TITLE)["text"] = one_line(text, 200)
 
+    def in_background(self, task: asyncio.Task[Any], **about: str) -> None:
+        """List work of this session in `background_tasks` until it ends. Give its `id`, `type` and `description`."""
+        tasks = self._run.runtime.background
+        tasks[task] = self._run.root.session_id, {**about, "status": "running"}
+        task.add_done_callback(tasks.pop)
+
+    @property
+    def background_tasks(self) -> list[dict[str, str]]:
+        return [about for id, about in list(self._run.runtime.background.values()) if id == self._run.root.session_id]
+
     def refresh_prompt(self) -> None:
         """Choose the tools and compute the prompt's sections again before the next request."""
         self._run.prompt_is_stale = True

@@ -88,6 +88,7 @@ class Runtime:
     mcp_servers: Sequence[McpServer] = ()
     drafts: dict[str, StoredSession] = field(default_factory=dict)
     ended: dict[str, Session] = field(default_factory=dict)
+    background: dict[asyncio.Task[Any], tuple[str, dict[str, str]]] = field(default_factory=dict)
     conversations: MutableMapping[str, "Conversation"] = field(default_factory=weakref.WeakValueDictionary)
 
     async def read(self, id: str) -> StoredSession:

@@ -82,6 +82,8 @@ class Children:
             record = Record(agent=agent.name, tree=tree.name if tree else None, unreported=background)
             ctx.state.setdefault("started", {})[run.session_id] = record
         if background:
+            about = {"description": start.prompt[:200], "agent_type": agent.name}
+            ctx.in_background(child.task, id=run.session_id, type="subagent", **about)
             started = f"Started {agent.name}, with the id {run.session_id}. You will be told its result."
             return ToolResult(content=started, details={"agent": agent.name, "session_id": run.session_id})
         try:

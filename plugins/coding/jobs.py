@@ -83,7 +83,8 @@ class Jobs:
         ctx.state["jobs"] = number
         for old in ended[:-MAX_ENDED]:
             del jobs[old]
-        jobs[id] = Job(id, command, execute)
+        job = jobs[id] = Job(id, command, execute)
+        ctx.in_background(job.task, id=id, type="shell", description=job.title, command=command)
         told = f"Started {id}. You will be told when it ends. bash_output reads its output, or waits for it."
         return ToolResult(content=told, details={"bash_id": id})
 

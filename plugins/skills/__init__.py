@@ -80,7 +80,12 @@ def _skill_tool() -> Tool:
 
 def _commands(ctx: Context) -> Mapping[str, Command]:
     return {
-        name: Command(functools.partial(_on_command, each), each.description, each.header.text("argument-hint"))
+        name: Command(
+            functools.partial(_on_command, each),
+            each.description,
+            each.header.text("argument-hint"),
+            each.source.label.split()[0],
+        )
         for name, each in Library.of(ctx).by_any_name.items()
         if each.for_user
     }
