@@ -10,6 +10,7 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -33,7 +34,7 @@ from hookhost import (
 )
 from hookhost.events import AddContext, BuildPrompt, HostShutdown, PostToolUse, Rewrite, SessionsDeleted
 
-from .places import APPROVED, FOLDER, RULES, RUNNING, SKILL_HOOKS, scratch_root, user_settings
+from .places import APPROVED, FOLDER, RUNNING, SKILL_HOOKS, UPDATES, scratch_root, user_settings
 
 HOOKHOST_API = 1
 CONFIGURED = "configured"
@@ -58,7 +59,7 @@ HANDLERS: list[tuple[type[events.Event[Any]], str, dict[str, Any]]] = [
     (events.Interrupt, "run_events.interrupt", {}),
     (events.PreToolUse, "tool_events.rewrite_input", {"role": "rewriter", "priority": LATE}),
     (events.PreToolUse, "tool_events.hooks", {"priority": BEFORE_PERMISSIONS}),
-    (events.PermissionRequest, "tool_events.permission_hooks", {"priority": BEFORE_PERMISSIONS}),
+    (events.PermissionRequest, "tool_events.permission_hooks", {"role": "rewriter", "priority": LATE}),
     (events.PermissionDenied, "tool_events.permission_denied", {}),
     (events.PostToolUse, "tool_events.result_hooks", {"role": "rewriter", "priority": LATE}),
     (events.PostToolUseFailure, "tool_events.result_hooks", {"role": "rewriter", "priority": LATE}),
@@ -134,13 +135,11 @@ def _late_handler(name: str) -> Callable[..., Any]:
 
 def _extra_rules(ctx: Context) -> ExtraRules | None:
     root = ctx.root
-    approved, folder, added = ctx.scratch.get(APPROVED), root.scratch.get(FOLDER), root.state.get(RULES, ())
-    if not (approved or folder or added):
+    if not (_in_use(ctx) or UPDATES in root.state):
         return None
-    allow, deny = (
-        tuple(Placed(text=rule, place=by) for kind, rule, by in added if kind == each) for each in ("allow", "deny")
-    )
-    return ExtraRules(allow, deny, (folder,) if folder else (), tuple((approved or {}).values()))
+    updated: ExtraRules = _late("updates.in_force")(ctx)
+    folder, approved = root.scratch.get(FOLDER), ctx.scratch.get(APPROVED, {})
+    return updated._replace(readable=(folder,) if folder else (), calls=tuple(approved.values()))
 
 
 @events.SkillLoaded.on
@@ -152,7 +151,7 @@ def adopt_hooks(event: events.SkillLoaded, ctx: Context) -> None:
 @events.InstructionsLoaded.on(deadline=math.inf)
 async def note_instructions(event: events.InstructionsLoaded, ctx: Context) -> None:
     ctx.scratch.setdefault("instructions", {})[event.path] = None
-    if _in_use(ctx):
+    if _in_use(ctx) and not _late("instructions.is_excluded")(Path(event.path), ctx):
         await _late("run_events.instructions_loaded")(event, ctx)
 
 

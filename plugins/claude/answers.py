@@ -1,6 +1,7 @@
 """What a hook's exit status and output mean."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -15,7 +16,8 @@ from .handlers import Output
 
 PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit", "UserPromptExpansion")
 TAKES_PLAIN_TEXT = (*PLAIN_TEXT_IS_CONTEXT, "WorktreeCreate")
-NOT_HONOURED = ("initialUserMessage", "sessionTitle")
+# A bell, a title or a notification, and nothing that can move the cursor or reach the clipboard.
+_HARMLESS = re.compile(r"(\a|\x1b\](0|1|2|9|99|777);[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{0,4096}(\a|\x1b\\)){1,16}")
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)  # "Deny" must not be ignored
 
 
@@ -46,12 +48,15 @@ class Specific(_Reply):
     watch_paths: list[str] | None = None
     reload_skills: bool | None = None
     display_content: str | None = None
+    initial_user_message: str | None = None
+    session_title: str | None = None
 
 
 class Reply(_Reply):
     goes_on: bool | None = Field(None, alias="continue")
     stop_reason: str | None = None
     system_message: str | None = None
+    terminal_sequence: str | None = None
     decision: Annotated[Literal["approve", "block", "allow", "deny"] | None, AnyCase] = None
     reason: str | None = None
     hook_specific_output: Specific | None = None
@@ -61,7 +66,7 @@ class Reply(_Reply):
 class Answer:
     """`block` is why the hook objects, and `halt` why it ends the run. `notices` and `warnings` are for the user.
 
-    `printed` is the output of a hook that succeeded, if that is not JSON.
+    `printed` is the output of a hook that succeeded, if that is not JSON. `sequence` is for the terminal.
     """
 
     hook: Hook
@@ -69,6 +74,7 @@ class Answer:
     halt: str | None = None
     context: str = ""
     printed: str = ""
+    sequence: str = ""
     specific: Specific = field(default_factory=Specific)
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -133,8 +139,10 @@ def _take(reply: Reply, answer: Answer) -> None:
         answer.block = reason or reply.system_message or ""
     elif reply.decision and specific.permission_decision is None:
         specific.permission_decision, specific.permission_decision_reason = "allow", reply.reason
-    if ignored := [key for key in NOT_HONOURED if key in (specific.model_extra or ())]:
-        answer.warnings.append(f"The {hook} gave {' and '.join(ignored)}, which hookhost ignores.")
+    if _HARMLESS.fullmatch(sequence := reply.terminal_sequence or ""):
+        answer.sequence = sequence
+    elif sequence:
+        answer.warnings.append(f"The {hook} gave a terminalSequence that is no bell, title or notification.")
 
 
 def _blocks_on_failure(hook: Hook) -> bool:

@@ -31,6 +31,14 @@ NO_COUNTERPART = {
     "DirectoryAdded": "hookhost has no /add-dir",
     "TeammateIdle": "hookhost has subagents, but no teams",
 }
+# All that a matcher is ever tried on, where Claude Code has more.
+OCCASIONS = {
+    "SessionEnd": ("clear", "resume", "prompt_input_exit", "other"),
+    "Notification": ("permission_prompt", "idle_prompt", "elicitation_dialog"),
+    "ConfigChange": ("user_settings", "project_settings", "local_settings"),
+    "InstructionsLoaded": ("session_start", "nested_traversal", "path_glob_match", "include"),
+    "StopFailure": ("rate_limit", "authentication_failed", "server_error", "unknown"),
+}
 NEEDS = {
     "command": ["command"],
     "http": ["url"],
@@ -168,6 +176,9 @@ class Declared:
             self._reject(given, where, objection)
             return
         self.hooks.append(hook)
+        if event in OCCASIONS and not any(hook.matches([each]) for each in OCCASIONS[event]):
+            known = ", ".join(OCCASIONS[event])
+            self.findings.append(Finding("note", f"{where}: a {event} hook never runs: here it has only {known}."))
         self._note_unknown(hook.handler.model_extra or (), where, "hook")
 
     def unreadable(self, written: object, where: str, why: str) -> None:

@@ -10,7 +10,7 @@ from hookhost.events import ModelSwitch
 
 from .answers import Answer, joined
 from .gathering import hooks_in_force
-from .sessions import Session, fire_event, warn_of_blocks
+from .sessions import Session, announce, fire_event, warn_of_blocks
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -32,7 +32,9 @@ async def answer(event: str, fields: Mapping[str, Any], ctx: Context) -> Mapping
         case "WorktreeCreate" if answers:
             return {"worktreePath": _worktree(answers)}
         case "Elicitation" | "ElicitationResult":
-            return _elicited(answers)
+            if not (said := _elicited(answers)) and event == "Elicitation":
+                announce(ctx, "elicitation_dialog", "hookhost needs your input")
+            return said
         case "PreSkillShellCommand":
             _refuse(joined(map(_objection_to_command, answers)))
         case "TaskCompleted" if halt := joined(each.halt for each in answers):

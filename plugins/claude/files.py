@@ -17,7 +17,8 @@ RULE_LISTS = ("allow", "ask", "deny")
 PERMISSION_KEYS = (*RULE_LISTS, "defaultMode", "additionalDirectories", "disableBypassPermissionsMode")
 HONOURED = (
     "$schema", "permissions", "env", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs", "skillOverrides",
-    "disableSkillShellExecution", "disabledMcpServers", "disabledMcpjsonServers",  # the mcp plugin reads the last two
+    "claudeMdExcludes", "disableSkillShellExecution",
+    "disabledMcpServers", "disabledMcpjsonServers",  # the mcp plugin reads the last two
 )  # fmt: skip
 HOOK_KEYS = ("hooks", "hook", "pretooluse")  # casefolded: where hooks belong, and where a guard is put by mistake
 OVERRIDES = ("on", "name-only", "user-invocable-only", "off")
@@ -36,6 +37,7 @@ class ClaudeFile(SettingsFile):
 
     document: Document
     findings: list[Finding]
+    excludes: list[str]  # globs of the instruction files to leave out
 
     @functools.cached_property
     def acts_in_runs(self) -> bool:
@@ -71,7 +73,14 @@ class _Translation:
             tables["permissions"] |= self._mode() | {"additional_directories": self._texts("additionalDirectories")}
             tables |= {"host": {"env": self._env()}, "skills": self._skills()}
             self._note_ignored()
-        return ClaudeFile(self._document.path, self._origin, tables, self._document, self._findings)
+        return ClaudeFile(self._document.path, self._origin, tables, self._document, self._findings, self._excludes())
+
+    def _excludes(self) -> list[str]:
+        globs = (self._trusted and self._document.values.get("claudeMdExcludes")) or []
+        if isinstance(globs, list) and all(isinstance(each, str) for each in globs):
+            return globs
+        self._ignore("fault", "it must be a list of globs.", "claudeMdExcludes")
+        return []
 
     def _rules(self) -> dict[str, Any]:
         check = self._around.services(RuleChecker).get("default")

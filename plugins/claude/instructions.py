@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +30,13 @@ _CODE = r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`"
 
 
 class Loaded(NamedTuple):
-    """`reason` is one of Claude's, for its InstructionsLoaded hooks."""
+    """`reason` is one of Claude's, for its InstructionsLoaded hooks, and `more` are further fields of theirs."""
 
     path: Path
     text: str
     reason: str
     from_user: bool
+    more: Mapping[str, object] = {}
 
     def __str__(self) -> str:
         import html
@@ -54,6 +55,7 @@ class Instructions:
         self._waiting: list[tuple[list[str], Loaded]] = []
         self._room = MAX_BYTES
         self.problems: list[str] = []
+        self.unwanted: list[str] = []  # what another plugin has put into the prompt, and claudeMdExcludes covers
 
     def at_start(self, in_prompt: list[Path]) -> Iterator[Loaded]:
         """`in_prompt` are the files that another plugin has loaded, without their imports."""
@@ -62,7 +64,9 @@ class Instructions:
         if ctx.home:
             yield from self._file(user_folder() / "CLAUDE.md", "session_start", from_user=True)
         for path in in_prompt:
-            if (text := self._read(path)) and "@" in text:
+            if is_excluded(path, ctx):
+                self.unwanted.append(str(Loaded(path, (self._read(path) or "").strip(), "", False)))
+            elif (text := self._read(path)) and "@" in text:
                 yield from self._imports(Loaded(path, text, "", path.parent == ctx.home), 1)
         if project and project.trusted and (text := project.snapshot.text(".claude/CLAUDE.md")):
             yield from self._with_imports(Loaded(project.root / ".claude/CLAUDE.md", text, "session_start", False))
@@ -89,13 +93,13 @@ class Instructions:
         messages = ctx.messages if found else ()
         known = [each.text for each in messages if each.role == "user" and each.source == ctx.plugin]
         new = [each for each in found if not any(str(each) in text for text in known)]
-        await self.announce(new)
+        await self.announce(new, trigger_file_path=str(self._project.root / touched[0]))
         return AddContext("\n\n".join(map(str, new)), pinned=True) if new else None
 
-    async def announce(self, files: list[Loaded]) -> None:
+    async def announce(self, files: list[Loaded], **more: str) -> None:
         ctx = self._ctx
         for each in files:
-            ctx.scratch.setdefault("reasons", {})[str(each.path)] = each.reason
+            ctx.scratch.setdefault("reasons", {})[str(each.path)] = each.reason, {**more, **each.more}
             await ctx.emit(InstructionsLoaded(path=str(each.path)))
         for problem in set(self.problems) - ctx.lasting.setdefault("warned", set()):
             ctx.lasting["warned"].add(problem)
@@ -133,7 +137,7 @@ class Instructions:
                     path, header.body, "path_glob_match" if globs else "session_start", shelf.origin == "user"
                 )
                 if globs:
-                    self._waiting.append((globs, rule))
+                    self._waiting.append((globs, rule._replace(more={"globs": globs})))
                 else:
                     yield from self._with_imports(rule)
 
@@ -161,7 +165,7 @@ class Instructions:
         return None
 
     def _with_imports(self, file: Loaded, hops: int = 0) -> Iterator[Loaded]:
-        if (real := os.path.realpath(file.path)) in self._seen:
+        if (real := os.path.realpath(file.path)) in self._seen or is_excluded(file.path, self._ctx):
             return
         self._seen.add(real)
         file = file._replace(text=_without_comments(file.text).strip())
@@ -180,7 +184,8 @@ class Instructions:
             names = (whole, whole.partition("#")[0].rstrip(".,;:!?)*_\"'"))
             paths = (self._ctx.path(name) if name.startswith("~/") else file.path.parent / name for name in names)
             if path := next(filter(os.path.isfile, paths), None):
-                yield from self._file(Path(os.path.normpath(path)), "include", from_user=file.from_user, hops=hops)
+                for each in self._file(Path(os.path.normpath(path)), "include", from_user=file.from_user, hops=hops):
+                    yield each._replace(more=each.more or {"parent_file_path": str(file.path)})
 
     def _read(self, path: Path) -> str | None:
         try:
@@ -198,9 +203,12 @@ async def at_start(event: BuildPrompt, ctx: Context) -> Rewrite | None:
     others = [Path(each) for each in ctx.scratch.get("instructions", ()) if each not in ctx.scratch.get("reasons", ())]
     files = list(instructions.at_start(others))
     await instructions.announce(files)
-    if not files:
+    if not (files or instructions.unwanted):
         return None
     sections = list(event.sections)
+    for text in instructions.unwanted:
+        changed = (each.model_copy(update={"text": each.text.replace(text, "").strip()}) for each in sections)
+        sections = [each for each in changed if each.text]
     names = [each.name for each in sections]
     at = next((index for index, name in enumerate(names) if name in ("project_context", "skills", "cwd")), len(names))
     for name, from_user, index in (
@@ -210,6 +218,11 @@ async def at_start(event: BuildPrompt, ctx: Context) -> Rewrite | None:
         if text := "\n\n".join(str(each) for each in files if each.from_user is from_user):
             sections.insert(index, Section(name=name, plugin=ctx.plugin, text=text))
     return Rewrite(sections=sections)
+
+
+def is_excluded(path: Path, ctx: Context) -> bool:
+    globs = [glob for each in ctx.settings_files for glob in getattr(each, "excludes", ())]
+    return bool(globs) and any_matches(globs, [path.relative_to(path.anchor)])
 
 
 def _without_comments(text: str) -> str:

@@ -10,7 +10,7 @@ PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # w
 APPROVED = "approved"  # in scratch: the calls that a hook allowed, by id
 FOLDER = "folder"  # in the outermost run's scratch: what the model may read of its session's files
 RUNNING = "running"  # in lasting
-RULES = "rules"  # in the outermost run's state: those that hooks added, as [behaviour, rule, hook]
+UPDATES = "updates"  # in the outermost run's state: what hooks changed of its permissions
 SKILL_HOOKS = "skill_hooks"  # in the outermost run's state
 
 
@@ -24,3 +24,7 @@ def user_settings() -> Path:
 
 def scratch_root(home: Path) -> Path:
     return home / "claude/sessions"
+
+
+def saved_updates(home: Path) -> Path:
+    return home / "claude/permissions.jsonl"

@@ -9,7 +9,8 @@ from .declared import Hook
 from .files import ClaudeFile
 from .gathering import Setup
 from .instructions import Instructions
-from .places import PROJECT_SETTINGS, user_folder
+from .places import PROJECT_SETTINGS, saved_updates, user_folder
+from .updates import saved
 
 MANAGED = Path("/etc/claude-code/managed-settings.json")
 
@@ -36,6 +37,8 @@ def findings(ctx: Context) -> Iterator[Finding]:
         yield Finding("note", "disableAllHooks is set, so only the hooks of config.toml run.")
     if setup.hooks and any(each.in_force(ctx) for each in ctx.services(Confinement).values()):
         yield Finding("note", "Hooks run outside the sandbox, as you.")
+    if ctx.home and (count := len(saved(ctx))):
+        yield Finding("ok", f"{place(saved_updates(ctx.home))}: {_counted({'update': count})} that hooks saved.")
     yield from _unread(ctx)
     yield from Instructions(ctx).findings()
 

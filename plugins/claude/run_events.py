@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hookhost import Context
@@ -27,6 +27,7 @@ from hookhost.events import (
     UserPromptSubmit,
 )
 
+from . import idle
 from .answers import Answer, joined
 from .declared import OUTSIDE_RUNS
 from .gathering import Setup, hooks_in_force
@@ -37,7 +38,6 @@ from .watching import look_for_changes
 BLOCKS = "blocks"  # in scratch: how often Stop hooks have objected since the last tool call
 MAX_BLOCKS = 8
 MAX_WARNINGS = 10
-IDLE_SECONDS = 60
 FAILURES = {
     "rate_limit": ("429", "rate limit"),
     "authentication_failed": ("401", "403"),
@@ -76,23 +76,41 @@ async def session_start(event: SessionStart, ctx: Context) -> AddContext | None:
         warn_of_blocks(answers, ctx)
         return AddContext(joined(each.context for each in answers))
     session = Session.of(ctx)
-    if session.idle:
-        session.idle.cancel()
+    await session.stop_idling()
     ctx.add_env(session.env)
     if session.opening is None:
         session.opening = await _open(ctx.lasting[RUNNING].first_source if event.source == "new" else event.source, ctx)
     _remember(session, ctx)
+    if session.first_message and not ctx.interactive:  # as in Claude Code
+        ctx.begin_with(session.first_message)
     return AddContext(session.opening)  # the host leaves it out if the model has it already
 
 
 async def _open(source: str, ctx: Context) -> str:
-    answers = await fire_with_env(ctx, hooks_for(ctx, "SessionStart", [source]), {"source": source})
+    answers = await fire_with_env(ctx, hooks_for(ctx, "SessionStart", [source]), {"source": source, **_title(ctx)})
+    if source != "compact":
+        Session.of(ctx).first_message = _last(each.specific.initial_user_message for each in answers)
+    if source not in ("clear", "compact"):
+        _take_title(answers, ctx)
     if any(each.specific.reload_skills for each in answers):
         ctx.as_plugin("skills").shared_cache.clear()
         ctx.refresh_prompt()
     if halt := joined(each.halt for each in answers):
         ctx.end_run(halt)
     return joined(each.context for each in answers)
+
+
+def _title(ctx: Context) -> dict[str, str]:
+    return {"session_title": ctx.title} if ctx.title else {}
+
+
+def _take_title(answers: Sequence[Answer], ctx: Context) -> None:
+    if title := _last(each.specific.session_title for each in answers):
+        ctx.title = title
+
+
+def _last(texts: Iterable[str | None]) -> str:
+    return ["", *(each.strip() for each in texts if each and each.strip())][-1]
 
 
 def _remember(session: Session, ctx: Context) -> None:
@@ -103,23 +121,17 @@ def _remember(session: Session, ctx: Context) -> None:
 async def run_end(event: SessionEnd, ctx: Context) -> None:
     if ctx.parent or ctx.rehearsing or not hooks_in_force(ctx):
         return
-    session, outside = Session.of(ctx), ctx.outside
-
-    async def when_idle() -> None:
-        await asyncio.sleep(IDLE_SECONDS)
-        notice = {"notification_type": "idle_prompt", "message": "hookhost is waiting for your input"}
-        await session.run_outside("Notification", "idle_prompt", notice, outside)
-
-    if session.opening is not None:
+    if (session := Session.of(ctx)).opening is not None:
         _remember(session, ctx)
-    if ctx.interactive:
-        session.idle = session.spawn(when_idle())
+    await idle.begin(session, ctx)
 
 
 async def expansion(event: PreCommand, ctx: Context) -> Deny | None:
     typed = ctx.scratch["typed"] = f"/{event.name} {event.arguments}".strip()
     kind = "mcp_prompt" if event.name.startswith("mcp__") else "slash_command"
     fields = {"command_name": event.name, "command_args": event.arguments, "expansion_type": kind}
+    if hooks_for(ctx, "UserPromptExpansion") and (command := ctx.commands.get(event.name)) and command.source:
+        fields["command_source"] = command.source
     answers = await fire_event(ctx, "UserPromptExpansion", event.name, **fields, prompt=typed)
     ctx.scratch["expansion"] = joined(each.context for each in answers)
     return _denial(answers)
@@ -129,12 +141,17 @@ async def prompt_hooks(event: UserPromptSubmit, ctx: Context) -> Deny | AddConte
     if ctx.parent or ctx.aside:
         return None
     ctx.scratch[BLOCKS], ctx.scratch["stop_hook_active"] = 0, False
-    prompt = ctx.scratch.pop("typed", event.prompt)
+    session = Session.of(ctx)
+    is_users = event.prompt not in (session.first_message, idle.WAKE)
+    session.first_message, session.prompt_id = "", str(uuid.uuid4())
+    session.wakes = 0 if is_users else session.wakes + 1
+    prompt = ctx.scratch.pop("typed", event.prompt) if is_users else event.prompt
     # Anthropic's own guide to plugins names the field user_prompt, and hooks that follow it read only that.
-    answers = await fire_event(ctx, "UserPromptSubmit", prompt=prompt, user_prompt=prompt)
-    return _denial(answers) or AddContext(
-        joined([ctx.scratch.pop("expansion", ""), *(each.context for each in answers)])
-    )
+    answers = await fire_event(ctx, "UserPromptSubmit", prompt=prompt, user_prompt=prompt, **_title(ctx))
+    if denial := _denial(answers):
+        return denial
+    _take_title(answers, ctx)
+    return AddContext(joined([ctx.scratch.pop("expansion", ""), *(each.context for each in answers)]))
 
 
 async def turn_start(event: TurnStart, ctx: Context) -> EndRun | None:
@@ -150,7 +167,10 @@ async def turn_start(event: TurnStart, ctx: Context) -> EndRun | None:
 
 
 async def _displayed(ctx: Context, text: str) -> str:
-    ids = {"turn_id": ctx.scratch.setdefault("turn_id", str(uuid.uuid4())), "message_id": str(uuid.uuid4())}
+    ids = {
+        "turn_id": Session.of(ctx).prompt_id or ctx.scratch.setdefault("turn_id", str(uuid.uuid4())),
+        "message_id": str(uuid.uuid4()),
+    }
     answers = await fire_event(ctx, "MessageDisplay", **ids, index=0, final=True, delta=text)
     shown = (each.specific.display_content for each in reversed(answers) if not each.block)
     return next((each for each in shown if each is not None), text)
@@ -161,6 +181,7 @@ async def stop_hooks(event: Stop, ctx: Context) -> Continue | None:
         return None
     session, scratch = Session.of(ctx), ctx.scratch
     fields = {"stop_hook_active": scratch.get("stop_hook_active", False), "last_assistant_message": event.text}
+    fields |= {"background_tasks": ctx.background_tasks, "session_crons": []}
     if not ctx.parent:
         answers = await fire_event(ctx, "Stop", **fields)
     elif hooks := hooks_for(ctx, "SubagentStop", [ctx.agent.name]):
@@ -185,9 +206,8 @@ async def _awakening(session: Session, ctx: Context) -> str:
     """With nobody at a prompt there is no later turn, so hooks that may wake the model are waited for."""
     if ctx.parent:
         return ""
-    waking = [task for task, hook in session.background.items() if hook and hook.handler.async_rewake]
-    if waking and not ctx.interactive:
-        await asyncio.wait(waking)
+    if session.waking and not ctx.interactive:
+        await asyncio.wait(session.waking)
     return _news(ctx) if any(each.block for each in session.news) else ""
 
 
@@ -203,7 +223,10 @@ async def stop_failure(event: RunFailed, ctx: Context) -> None:
     if not ctx.parent and ctx.scratch.get("began"):
         said = event.reason.casefold()
         error = next((kind for kind, signs in FAILURES.items() if any(each in said for each in signs)), "unknown")
-        await fire_event(ctx, "StopFailure", error, error=error, error_details=event.reason)
+        last = next((each.text for each in reversed(ctx.messages) if each.role == "assistant"), "")
+        await fire_event(
+            ctx, "StopFailure", error, error=error, error_details=event.reason, last_assistant_message=last
+        )
 
 
 async def pre_compact(event: PreCompact, ctx: Context) -> Deny | None:
@@ -229,14 +252,16 @@ async def interrupt(event: Interrupt, ctx: Context) -> None:
 
 
 async def instructions_loaded(event: InstructionsLoaded, ctx: Context) -> None:
-    reason = ctx.scratch.get("reasons", {}).get(event.path, "session_start")
+    reason, more = ctx.scratch.get("reasons", {}).get(event.path, ("session_start", {}))
     if ctx.rehearsing or not hooks_for(ctx, "InstructionsLoaded", [reason]) or event.path in Session.of(ctx).announced:
         return
     Session.of(ctx).announced.add(event.path)
     path = Path(event.path)
     in_project = ctx.project and path.is_relative_to(ctx.project.repository or ctx.project.root)
     kind = "Local" if path.name == "CLAUDE.local.md" else "Project" if in_project else "User"
-    await fire_event(ctx, "InstructionsLoaded", reason, load_reason=reason, file_path=event.path, memory_type=kind)
+    await fire_event(
+        ctx, "InstructionsLoaded", reason, load_reason=reason, file_path=event.path, memory_type=kind, **more
+    )
 
 
 def _denial(answers: Sequence[Answer]) -> Deny | None:

@@ -1,6 +1,7 @@
 """Fires hooks. To them a session lasts from its first run in this process until it is left, or the host closes."""
 
 import asyncio
+import contextlib
 import dataclasses
 import os
 import re
@@ -41,10 +42,14 @@ class Session:
         self.watch_paths: list[str] = []
         self.stamps: dict[Path, tuple[int, ...] | None] = {}  # of the watched files
         self.switches: dict[str, dict[str, str]] = {}  # how each model was asked for, until a request goes to it
-        self.announced: set[str] = set()
+        self.announced: set[str] = set()  # instruction files, and fields that are ignored
         self.news: list[Answer] = []  # from hooks that answered when no request was about to be made
         self.background: dict[asyncio.Task[None], Hook | None] = {}
-        self.idle: asyncio.Task[None] | None = None
+        self.idling: list[asyncio.Task[None]] = []  # which go on until the next run
+        self.looking = asyncio.Lock()  # held while one of those looks at the watched files
+        self.interactive = False
+        self.first_message = self.prompt_id = ""
+        self.wakes = 0  # runs that hooks have begun since the user's last prompt
         self.last: tuple[Sequence[Hook], Scene] | None = None  # for the events that come outside a run
 
     @classmethod
@@ -65,17 +70,22 @@ class Session:
             self._transcripts.clear()
         return self._folder
 
+    @property
+    def waking(self) -> list[asyncio.Task[None]]:
+        return [task for task, hook in self.background.items() if hook and hook.handler.async_rewake]
+
     def transcript(self, ctx: Context) -> str:
         path = self.folder / "shown" / f"{ctx.session_id}.jsonl"
         ctx.root.scratch[FOLDER] = path.parent
         return self._transcripts.setdefault(ctx.session_id, Transcript(path)).flush(ctx)
 
     def scene(self, ctx: Context) -> Scene:
-        status, project = ctx.status, ctx.project
+        status, project, self.interactive = ctx.status, ctx.project, ctx.interactive
         fields: dict[str, Any] = {
             "session_id": self._id,
             "transcript_path": self.transcript(ctx.root),
             "cwd": str(ctx.cwd),
+            "prompt_id": self.prompt_id,
             "permission_mode": status.mode,
             "model": status.model,
             "effort": status.effort and {"level": status.effort},
@@ -104,6 +114,14 @@ class Session:
         hooks = matching(self.last[0], event, [match]) if self.last else []
         return await self.run(hooks, self.last[1], fields, ctx) if self.last and hooks else []
 
+    async def notice(self, kind: str, message: str, ctx: Context) -> None:
+        await self.run_outside("Notification", kind, {"notification_type": kind, "message": message}, ctx)
+
+    async def stop_idling(self) -> None:
+        async with self.looking:  # a hook that has seen a change gets to set its variables
+            for task in self.idling:
+                task.cancel()
+
     def spawn(self, job: Coroutine[Any, Any, Any], hook: Hook | None = None) -> asyncio.Task[None]:
         self.background[task := asyncio.create_task(job)] = hook
         task.add_done_callback(self.background.pop)
@@ -118,13 +136,25 @@ class Session:
         ctx.root.scratch[FOLDER] = path.parent
         return f"{text[:PREVIEW]}\n[A hook's output is cut here. All {len(text):,} characters are in {path}]"
 
-    async def exported_by(self, script: Path, ctx: Context) -> dict[str, str]:
+    def env_file(self) -> dict[str, str]:
+        write_private(script := self.folder / "env.sh", "")
+        return {"CLAUDE_ENV_FILE": str(script)}
+
+    async def take_settings(self, answers: Sequence[Answer], cwd: Path, env: Mapping[str, str], ctx: Context) -> None:
+        """From hooks that cannot refuse, but can set variables and name files to watch."""
+        warn_of_blocks(answers, ctx)
+        if (script := self.folder / "env.sh").is_file() and script.stat().st_size:
+            self.env |= await self._exported_by(script, cwd, dict(env), ctx)
+        if lists := [each.specific.watch_paths for each in answers if each.specific.watch_paths is not None]:
+            self.watch_paths = [path for each in lists for path in each]
+
+    async def _exported_by(self, script: Path, cwd: Path, env: dict[str, str], ctx: Context) -> dict[str, str]:
         """The variables that the lines in CLAUDE_ENV_FILE change."""
-        output, env = bytearray(), dict(ctx.env)
+        output = bytearray()
         argv = ["bash", "-c", '. "$0" >&2; exec /usr/bin/env -0', str(script)]
         try:
             async with asyncio.timeout(ENV_SECONDS):
-                await self._processes.run(argv, ctx.cwd, env, output.extend, errors=lambda _: None)
+                await self._processes.run(argv, cwd, env, output.extend, errors=lambda _: None)
         except (TimeoutError, OSError) as error:
             ctx.notify(f"What hooks wrote to CLAUDE_ENV_FILE is ignored: {describe(error)}", warning=True)
             return {}
@@ -135,8 +165,8 @@ class Session:
 
     async def end(self, reason: str, ctx: Context) -> None:
         try:
-            if self.idle:
-                self.idle.cancel()
+            for task in self.idling:
+                task.cancel()
             warn_of_blocks(await self.run_outside("SessionEnd", reason, {"reason": reason}, ctx), ctx)
             if self.background:
                 await asyncio.wait(self.background, timeout=GRACE)
@@ -161,6 +191,12 @@ class Session:
             ctx.notify(text[:MAX_TEXT])
         for text in answer.warnings:
             ctx.notify(text, warning=True)
+        for key in (answer.specific.model_extra or {}).keys() - self.announced - {"hookEventName"}:
+            self.announced.add(key)
+            ctx.notify(f"The {hook} gave {key!r:.60}, which hookhost ignores.", warning=True)
+        if answer.sequence and self.interactive and os.isatty(0):
+            with contextlib.suppress(OSError):
+                Path("/dev/tty").write_bytes(answer.sequence.encode())
         return answer
 
     async def _answer_later(self, hook: Hook, scene: Scene, ctx: Context) -> None:
@@ -207,7 +243,7 @@ class Running:
             await session.end(reason, ctx)
 
     async def close(self, ctx: Context) -> None:
-        ends = [each.end("prompt_input_exit" if each.idle else "other", ctx) for each in self.sessions.values()]
+        ends = [each.end("prompt_input_exit" if each.interactive else "other", ctx) for each in self.sessions.values()]
         try:
             await asyncio.gather(*ends)
         finally:
@@ -264,19 +300,20 @@ async def fire_event(ctx: Context, event: str, match: str | None = None, /, **fi
 
 
 async def fire_with_env(ctx: Context, hooks: Sequence[Hook], fields: Mapping[str, Any]) -> list[Answer]:
-    """For hooks that cannot refuse, but can set variables and name files to watch."""
     if not hooks:
         return []
     session = Session.of(ctx)
-    write_private(file := session.folder / "env.sh", "")
-    answers = await fire(ctx, hooks, fields, {"CLAUDE_ENV_FILE": str(file)})
-    warn_of_blocks(answers, ctx)
-    if file.is_file() and file.stat().st_size:
-        session.env |= await session.exported_by(file, ctx)
-        ctx.add_env(session.env)
-    if lists := [each.specific.watch_paths for each in answers if each.specific.watch_paths is not None]:
-        session.watch_paths = [path for each in lists for path in each]
+    answers = await fire(ctx, hooks, fields, session.env_file())
+    await session.take_settings(answers, ctx.cwd, ctx.env, ctx)
+    ctx.add_env(session.env)
     return answers
+
+
+def announce(ctx: Context, kind: str, message: str) -> None:
+    """Fire Notification, if a person is about to be asked something."""
+    if ctx.interactive:
+        session = Session.of(ctx)
+        session.spawn(session.notice(kind, message, ctx.outside))
 
 
 def warn_of_blocks(answers: Sequence[Answer], ctx: Context) -> None:

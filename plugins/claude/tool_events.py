@@ -28,11 +28,12 @@ from .handlers import tool_of, working_for
 from .names import claude_call, claude_input, claude_name, claude_response, text_of
 from .places import APPROVED
 from .run_events import BLOCKS, refusal
-from .sessions import Session, fire, hooks_for, hooks_for_call
+from .sessions import announce, fire, hooks_for, hooks_for_call
 from .transcript import redactor
 from .watching import look_for_changes
 
 HALT = "halt"
+AUTHORS = "authors"  # in scratch: the answer that changed a call's input when approval was sought, by id
 CallEvent = PreToolUse | PermissionRequest | PermissionDenied | PostToolUse | PostToolUseFailure
 
 
@@ -91,37 +92,48 @@ async def _judge_again(event: PreToolUse, earlier: Sequence[Answer], ctx: Contex
     return [*authors, *answers, *(each for each in earlier if each.halt)]
 
 
-async def permission_hooks(event: PermissionRequest, ctx: Context) -> Allow | Deny | None:
-    rules = [
-        dict(zip(("toolName", "ruleContent"), each.removesuffix(")").split("(", 1), strict=False))
-        for each in event.rules
+async def permission_hooks(event: PermissionRequest, ctx: Context) -> Allow | Deny | Rewrite | None:
+    """A changed input may come back as a request of its own. Each hook but its author then judges it anew."""
+    author: Answer | None = ctx.scratch.setdefault(AUTHORS, {}).pop(event.call_id, None)
+    found = [
+        each
+        for each in hooks_for_call(ctx, "PermissionRequest", event.tool, event.input)
+        if not (author and (each.in_background or each.identity == author.hook.identity))
     ]
-    suggestions = [{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}] if rules else []
-    answers = await _fire("PermissionRequest", event, ctx, permission_suggestions=suggestions)
-    decisions = [(each.hook, each.specific.decision) for each in answers if each.specific.decision]
-    denials = [each.message or f"The {hook} refused it." for hook, each in decisions if each.behavior == "deny"]
+    call = claude_call(event.tool, event.input, event.call_id, ctx) if found else {}
+    answers = await fire(ctx, found, call | {"permission_suggestions": _suggestions(event)})
+    decisions = [(each, each.specific.decision) for each in answers if each.specific.decision]
+    denials = [said.message or f"The {each.hook} refused it." for each, said in decisions if said.behavior == "deny"]
     if why := joined([*denials, *(each.halt for each in answers)]):
-        if any(each.halt for each in answers) or any(each.interrupt for _, each in decisions):
+        if any(each.halt for each in answers) or any(said.interrupt for _, said in decisions):
             ctx.end_run(why)
         return Deny(why)
-    for hook, decision in decisions:
-        if decision.updated_input is not None and not _is_input(decision.updated_input, event, ctx):
-            ctx.notify(f"The {hook} is ignored: only a PreToolUse hook can change the input.", warning=True)
-            continue
-        if decision.updated_permissions:
-            await updates.apply(decision.updated_permissions, hook, ctx)
+    for each, said in decisions:
+        await updates.apply(said.updated_permissions or [], each.hook, ctx)
+    decisions += [(author, author.specific.decision)] if author and author.specific.decision else []
+    changes = [
+        (each, said.updated_input)
+        for each, said in decisions
+        if said.updated_input is not None and not _is_input(said.updated_input, event, ctx)
+    ]
+    if changes and not author:
+        ctx.scratch[AUTHORS][event.call_id], input = changes[-1]
+        return Rewrite(input=input)
+    for hook in (each.hook for each, said in decisions if (each, said.updated_input) not in changes):
         if event.tool == "exit_plan_mode" or set(event.asked_by) <= {"host", ctx.plugin}:
             return Allow(f"Allowed by the {hook}.")
         _approve(event, hook, ctx)  # whoever asked decides whether that is enough
         return None
-    if ctx.interactive:
-        notice = {
-            "notification_type": "permission_prompt",
-            "message": f"hookhost needs your permission to use {claude_name(event.tool, ctx)}",
-        }
-        session = Session.of(ctx)
-        session.spawn(session.run_outside("Notification", "permission_prompt", notice, ctx.outside))
+    announce(ctx, "permission_prompt", f"hookhost needs your permission to use {claude_name(event.tool, ctx)}")
     return None
+
+
+def _suggestions(event: PermissionRequest) -> list[dict[str, Any]]:
+    rules = [
+        dict(zip(("toolName", "ruleContent"), each.removesuffix(")").split("(", 1), strict=False))
+        for each in event.rules
+    ]
+    return [{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}] if rules else []
 
 
 async def permission_denied(event: PermissionDenied, ctx: Context) -> None:
@@ -168,7 +180,7 @@ async def result_hooks(event: PostToolUse | PostToolUseFailure, ctx: Context) ->
 
 
 async def batch_hooks(event: PostToolBatch, ctx: Context) -> AddContext | EndRun | None:
-    ctx.scratch[BLOCKS] = 0
+    ctx.scratch[BLOCKS], ctx.scratch[AUTHORS] = 0, {}
     if halt := ctx.scratch.get(HALT):
         return EndRun(halt)
     if ctx.aside or not (found := hooks_for(ctx, "PostToolBatch")):

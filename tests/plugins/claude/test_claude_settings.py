@@ -118,13 +118,15 @@ def test_bypass_can_be_switched_off(claude, kit):
 def test_doctor_says_what_loaded_and_what_did_not(claude, cli, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
     hooks = claude.table(Stop="true", TeammateIdle="true", PreToolUse={"matcher": "(", "command": "true"}, Stpo="true")
+    hooks |= claude.table(SessionEnd={"matcher": "logout", "command": "true"})
     claude.settings(
         {"statusLine": {}, "permissions": {"allow": ["Read"]}, "hooks": hooks, "enabledPlugins": {"a@b": True}}
     )
     claude.load()  # which trusts the project
     report = cli("doctor", status=1).stdout
     for expected in (
-        ".claude/settings.json: 1 allow rule, 1 hook.",
+        ".claude/settings.json: 1 allow rule, 2 hooks.",
+        "a SessionEnd hook never runs: here it has only clear, resume",
         ".claude/settings.json:2: statusLine is ignored",
         "a TeammateIdle hook never runs: hookhost has subagents, but no teams",
         "the matcher '(' is neither",

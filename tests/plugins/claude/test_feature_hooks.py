@@ -1,5 +1,6 @@
 """Hooks on worktrees, MCP questions, inline commands, tasks, models, files and what is shown."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -10,15 +11,16 @@ import pytest
 from hookhost import Agent, RunBlockedError, hookimpl
 from hookhost.events import Answer, TextDelta, UserQuestion
 from hookhost.testing import FakeModel, call
-from support import results_of
+from support import results_of, until, written
 from support.mcp_server import entry
+from support.streams import Call
 
 IN_TREE = call("agent", prompt="Work.", isolation="worktree")
 FORM = {"message": "Who?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}}
 
 
 def own_fields(input):
-    common = ("session_id", "transcript_path", "cwd", "permission_mode", "model", "hook_event_name")
+    common = ("session_id", "transcript_path", "prompt_id", "cwd", "permission_mode", "model", "hook_event_name")
     return {name: value for name, value in input.items() if name not in common}
 
 
@@ -207,3 +209,36 @@ def test_a_hook_changes_what_is_shown_and_not_what_is_stored(claude, kit):
     first, second = claude.inputs()
     assert (first["delta"], first["index"], first["final"]) == ("**bold** words", 0, True)
     assert first["turn_id"] == second["turn_id"] and first["message_id"] != second["message_id"]
+
+
+def test_hookhost_run_prints_what_a_hook_shows(claude, cli, server):
+    show = f"grep -q secret && {claude.prints(displayContent='[hidden]')}; true"
+    claude.hooks(MessageDisplay=show)
+    server.reply(["One secret.", Call("bash", {"command": "true"})], "Another secret.", "Plain.")
+    done = cli("run", "Go.")
+    assert done.stdout == "[hidden]\n" and "[hidden]" in done.stderr and "secret" not in done.stderr
+    assert cli("run", "--continue", "More.").stdout == "Plain.\n" and "Another secret." in server.requests[-1]
+
+
+async def test_a_file_that_changes_between_a_front_ends_runs_fires_at_once(claude, kit):
+    load = f'cat vars > "$CLAUDE_ENV_FILE"; {claude.record}'
+    claude.settings({"hooks": claude.table(FileChanged={"matcher": "vars", "command": load})})
+    model = FakeModel(["Hi.", call("bash", command="echo is $A"), "Done."])
+    async with kit.open("claude", "coding") as live:
+        chat = await live.host.conversation(Agent(model=model, tools=["bash"]), cwd=kit.project)
+        await (await chat.start("Go."))
+        kit.write("new", "export A=1").rename(kit.project / "vars")
+        await until(written(claude.log))
+        assert results_of(await (await chat.start("More.")))[0].text == "is 1"
+        await chat.leave()
+        (kit.project / "vars").unlink()
+        await asyncio.sleep(0.6)
+    assert [each["event"] for each in claude.inputs()] == ["add"]
+
+
+def test_a_question_that_no_hook_answers_is_announced(claude, kit):
+    hooks = {"Notification": {"matcher": "elicitation_dialog", "command": claude.record}}
+    claude.hooks("mcp", settings={"mcp.servers": {"notes": entry("ask")}, "mcp.start_wait": 30}, **hooks)
+    kit.call("mcp__notes__ask", FORM, interactive=True)
+    kit.unload()
+    assert [each["notification_type"] for each in claude.inputs()] == ["elicitation_dialog"]

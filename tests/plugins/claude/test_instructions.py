@@ -58,6 +58,27 @@ def test_a_rule_with_paths_and_a_deeper_file_wait_for_a_matching_file(claude, ki
     assert (claude.sent().count("USE TABS"), claude.sent().count("DEEPER")) == (1, 1)
 
 
+def test_a_hook_hears_what_made_a_file_load(claude, kit):
+    kit.write(".claude/rules/web.md", "---\npaths: '*.ts'\n---\nSee @../../more.md"), kit.write("more.md", "MORE")
+    claude.hooks(InstructionsLoaded=claude.record)
+    kit.run([call("read", file_path=str(touched := kit.write("a.ts", ""))), "Done."])
+    rule, imported = claude.inputs()
+    assert (rule["globs"], rule["trigger_file_path"]) == (["*.ts"], str(touched))
+    assert imported["parent_file_path"] == rule["file_path"]
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_trusted_file_can_exclude_instructions(claude, kit, trusted):
+    kit.write("CLAUDE.md", "THEIRS @a.md"), kit.write("a.md", "IMPORTED"), kit.write("AGENTS.md", "KEPT")
+    kit.write(claude.user / "rules/b.md", "RULE")
+    excludes = ["**/CLAUDE.md", f"{claude.user}/rules/**"]
+    claude.settings({"claudeMdExcludes": excludes, "hooks": claude.table(InstructionsLoaded=claude.record)})
+    claude.load(trusted=trusted)
+    kit.run()
+    assert [each in claude.sent() for each in ("THEIRS", "IMPORTED", "RULE", "KEPT")] == [*[not trusted] * 3, True]
+    assert [each["file_path"] for each in claude.inputs()] == [str(kit.project / "AGENTS.md")] * trusted
+
+
 def test_a_replay_sees_imports_as_a_run_does(claude, kit):
     kit.write("CLAUDE.md", "See @a.md"), kit.write("a.md", "FIRST")
     claude.hooks(InstructionsLoaded=claude.record)

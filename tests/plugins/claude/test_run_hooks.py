@@ -184,7 +184,7 @@ def test_a_person_is_notified_of_a_question(claude, kit):
 
 
 async def test_a_person_is_notified_when_the_prompt_has_waited(claude, home, project, monkeypatch):
-    monkeypatch.setattr("hookhost_plugins.claude.run_events.IDLE_SECONDS", 0)
+    monkeypatch.setattr("hookhost_plugins.claude.idle.IDLE_SECONDS", 0)
     hooks = claude.table(Notification={"matcher": "idle_prompt", "command": claude.record})
     claude.settings({"hooks": hooks}, claude.user / "settings.json")
     async with Host(home=home, project=project) as host:
@@ -208,3 +208,55 @@ def test_a_skill_that_a_hook_installs_is_there_for_the_first_request(claude, kit
     claude.hooks(SessionStart=f"{install}; {claude.prints(reloadSkills=True)}")
     kit.run()
     assert "new: Fresh advice." in claude.sent() and "skill" in [each.name for each in kit.model.calls[0].tools]
+
+
+def test_a_hook_supplies_the_first_message_of_a_headless_run(claude, kit, cli, server):
+    kit.write(".claude/commands/tidy.md", "Tidy up.")
+    claude.hooks(SessionStart=claude.prints(initialUserMessage="Read the notes."), UserPromptSubmit=claude.record)
+    result = kit.run(["Read.", "Tidied."], prompt="/tidy")
+    assert [each.text for each in result.messages] == ["Read the notes.", "Read.", "Tidy up.", "Tidied."]
+    assert kit.run().turns == 1
+    assert [each["prompt"] for each in claude.inputs()] == ["Read the notes.", "/tidy", "Go."]
+    assert kit.run(session=None, interactive=True).messages[0].text == "Go."
+    server.reply("They are read.")
+    assert cli("run").stdout == "They are read.\n" and "Read the notes." in server.requests[0]
+
+
+def test_a_hook_names_the_session(claude, cli, server):
+    rename = f"tee -a {claude.log} | grep -q Rename && {claude.prints(sessionTitle='Second name')}; true"
+    claude.hooks(
+        SessionStart={"matcher": "startup", "command": claude.prints(sessionTitle="First")}, UserPromptSubmit=rename
+    )
+    server.reply("One.", "Two.")
+    cli("run", "Go.")
+    assert cli("sessions").stdout.endswith("  First\n")
+    cli("run", "--continue", "Rename it.")
+    assert cli("sessions").stdout.endswith("  Second name\n")
+    assert [each["session_title"] for each in claude.inputs()] == ["First", "First"]
+
+
+def test_hooks_get_the_prompts_id_the_commands_source_and_the_work_in_the_background(claude, kit):
+    kit.write(".claude/commands/go.md", "Go.")
+    events = dict.fromkeys(("UserPromptExpansion", "UserPromptSubmit", "Stop"), claude.record)
+    claude.hooks(settings={"tools": ["bash_output"]}, **events)
+    kit.run([call("bash", command="sleep 60", run_in_background=True), "Done."], prompt="/go")
+    kit.run([call("kill_shell", shell_id="job1"), "Done."])
+    expansion, first, stop, second, later = claude.inputs()
+    assert expansion["command_source"] == "project"
+    assert first["prompt_id"] == stop["prompt_id"] != second["prompt_id"]
+    assert [(each["type"], each["command"]) for each in stop["background_tasks"]] == [("shell", "sleep 60")]
+    assert later["background_tasks"] == []
+
+
+def test_a_failure_comes_with_the_last_reply(claude, kit):
+    claude.hooks(StopFailure=claude.record)
+    with pytest.raises(RunFailedError):
+        kit.run([["Looking.", call("bash", command="true")], ModelError("invalid", "No.")])
+    assert claude.inputs()[0]["last_assistant_message"] == "Looking."
+
+
+def test_what_has_no_effect_is_reported_once(claude, kit):
+    claude.hooks(UserPromptSubmit=claude.prints({"terminalSequence": "\x1b]52;c;eA==\a"}, hookEventName="x", novel=1))
+    kit.run(), kit.run()
+    assert claude.said().count("which hookhost ignores") == 1 and "gave 'novel'" in claude.said()
+    assert "terminalSequence that is no bell" in claude.said()

@@ -1,5 +1,6 @@
 """The terminal as a person uses it."""
 
+import json
 import os
 import re
 import shlex
@@ -462,3 +463,49 @@ def test_a_resize_leaves_one_editor_and_loses_no_row(server, project, tmp_path):
     finally:
         (project / "go").touch()
         tmux("kill-server")
+
+
+def hooks_in(home, **commands):
+    tables = (f"[[claude.hooks]]\nevent = '{event}'\n{rest}\n" for event, rest in commands.items())
+    write_files(home, {"config.toml": "".join(tables)})
+
+
+def test_hooks_hear_of_each_session_that_is_left_or_begun(start, home, server, project):
+    hooks_in(home, **dict.fromkeys(("SessionStart", "SessionEnd"), "command = 'cat >> log'"))
+    server.reply("One.", "Two.", "Three.")
+    terminal = start("Go on.")
+    terminal.idle_after("One.")
+    terminal.send("/clear\r/new\rAgain.")
+    terminal.idle_after("Two.")
+    first = json.loads((project / "log").read_text().splitlines()[0])["session_id"]
+    terminal.send(f"/resume {first}\rMore.")
+    terminal.idle_after("Three.")
+    terminal.send("/quit")
+    assert terminal.status() == 0
+    heard = map(json.loads, (project / "log").read_text().splitlines())
+    assert [(each.get("source"), each.get("reason"), each["session_id"] == first) for each in heard] == [
+        ("startup", None, True),
+        (None, "clear", True),
+        ("clear", None, False),
+        (None, "resume", False),
+        ("resume", None, True),
+        (None, "prompt_input_exit", True),
+    ]
+
+
+def test_hooks_reach_an_idle_terminal(start, home, server, project):
+    ring = json.dumps({"terminalSequence": "\x1b]9;Changed\a", "systemMessage": "The file changed."})
+    write_files(project, {"ring": ring})
+    hooks_in(
+        home,
+        FileChanged="matcher = 'go'\ncommand = 'cat ring'",
+        SessionStart="asyncRewake = true\ncommand = 'until test -f fail; do sleep 0.05; done; echo Red. >&2; exit 2'",
+    )
+    server.reply("One.", "I will mend it.")
+    terminal = start("Go on.")
+    terminal.idle_after("One.")
+    (project / "go").touch()
+    terminal.until(lambda: b"\x1b]9;Changed\a" in terminal.raw and "The file changed." in terminal.text)
+    (project / "fail").touch()
+    terminal.idle_after("I will mend it.")
+    assert "Red." in server.requests[-1]
