@@ -1,3 +1,4 @@
+import asyncio
 import json
 from pathlib import Path
 
@@ -260,3 +261,23 @@ def test_what_has_no_effect_is_reported_once(claude, kit):
     kit.run(), kit.run()
     assert claude.said().count("which hookhost ignores") == 1 and "gave 'novel'" in claude.said()
     assert "terminalSequence that is no bell" in claude.said()
+
+
+async def test_a_hook_that_always_objects_wakes_the_model_only_so_often(claude, kit):
+    claude.settings({"hooks": claude.table(Stop={"command": "echo No. >&2; exit 2", "asyncRewake": True})})
+    model = FakeModel(["Done."] * 20)
+    async with kit.open("claude") as live:
+        chat = await live.host.conversation(Agent(model=model), interactive=True, can_use_tool=lambda request: False)
+        await chat.start("Go.")
+        await until(lambda: len(model.calls) == 9)
+        await asyncio.sleep(0.5)
+    assert len(model.calls) == 9
+
+
+async def test_a_subagent_in_the_background_is_listed_while_it_works(claude, kit):
+    claude.settings({"hooks": claude.table(SubagentStop=claude.record)})
+    child = Agent(name="scout", description="Looks.", model=FakeModel(["Seen."]))
+    async with kit.open("claude", "agents", agent=Agent(tools=["agent", "agent_control"], subagents=[child])) as live:
+        await live.run([call("agent", prompt="Look.", subagent_type="scout", run_in_background=True), "Wait.", "Done."])
+    (task,) = claude.inputs()[0]["background_tasks"]
+    assert (task["type"], task["agent_type"], task["id"]) == ("subagent", "scout", claude.inputs()[0]["agent_id"])

@@ -362,3 +362,16 @@ def test_a_deferred_call_is_asked_about_when_the_session_goes_on(cli, server, pr
     rpc.call("initialize", answers=["approval"])
     assert rpc.prompt(id, None)["output"] == "Done." and (project / "made").exists()
     rpc.close()
+
+
+def test_hooks_see_a_file_change_between_prompts_and_the_close_of_a_session(cli, server, home, project):
+    hook = "[[claude.hooks]]\nevent = '{0}'\nmatcher = 'other'\ncommand = 'cat >> {0}'\n"
+    write_files(home, {"config.toml": hook.format("FileChanged") + hook.format("SessionEnd")})
+    server.reply("Done.")
+    rpc = Rpc(cli)
+    rpc.call("session/prompt", session_id=(id := rpc.open()), text="Go.")
+    (project / "other").touch()
+    assert json.loads(wait_until(written(project / "FileChanged")))["event"] == "add"
+    rpc.call("session/close", session_id=id)
+    assert json.loads((project / "SessionEnd").read_text())["session_id"] == id
+    rpc.close()
