@@ -119,6 +119,8 @@ class Link:
                 return f"It stopped.{self._last_words()}"
             case httpx2.HTTPStatusError():
                 return f"It answered with HTTP {error.response.status_code}."
+            case httpx2.DecodingError():
+                return f"Its answer cannot be read: {error}."
             case httpx2.HTTPError():
                 return f"{self._entry.target} cannot be reached: {describe(error)}."
             case MCPError() if self._transport.status >= 400:

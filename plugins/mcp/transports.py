@@ -191,14 +191,31 @@ class _HttpClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Unlike an event hook, this sees network errors, and no refusal that a fresh token overcomes."""
+        streamed = options.pop("stream", False)
         try:
-            response = await super().send(request, **options)
+            response = await super().send(request, stream=True, **options)
+            if not (streamed and "text/event-stream" in response.headers.get("content-type", "").lower()):
+                response = await _read_within_limit(response)
         except httpx2.RequestError:
             self._failed()
             raise
         if response.is_error:
             self._failed()
         return response
+
+
+async def _read_within_limit(response: httpx2.Response) -> httpx2.Response:
+    """The package limits an event of a stream, but reads any other answer whole."""
+    content = bytearray()
+    async with contextlib.aclosing(response):
+        async for piece in response.aiter_bytes():
+            content += piece
+            if len(content) > MAX_MESSAGE_BYTES:
+                raise httpx2.DecodingError(f"it has over {MAX_MESSAGE_BYTES:,} bytes")
+    response.headers.pop("content-encoding", None)
+    return httpx2.Response(
+        response.status_code, headers=response.headers, content=bytes(content), request=response.request
+    )
 
 
 async def _read_all(helper: asyncio.subprocess.Process) -> bytes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import functools
 import io
 import itertools
@@ -274,6 +275,28 @@ async def test_an_mcp_program_that_writes_without_end_fails_alone(entry, problem
     async with Host(mcp_servers=[McpServer("loud", entry)], settings=settings, listener=events.append) as host:
         assert (await host.run(agent, "Go.")).done
     assert problem in of_type(events, Notification)[0].message
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+@capped
+async def test_a_remote_mcp_server_that_answers_without_end_fails_alone(encoding):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(
+            f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-encoding: {encoding}\r\n\r\n".encode()
+        )
+        packer, spaces = zlib.compressobj(1, wbits=31), b" " * 1_000_000
+        with contextlib.suppress(ConnectionError):
+            while True:
+                writer.write(packer.compress(spaces) if encoding == "gzip" else spaces)
+                await writer.drain()
+                await asyncio.sleep(0)
+
+    url = f"http://127.0.0.1:{(await asyncio.start_server(answer, '127.0.0.1')).sockets[0].getsockname()[1]}/"
+    events, settings = [], {"mcp.start_wait": 60}
+    async with Host(mcp_servers=[McpServer("loud", url)], settings=settings, listener=events.append) as host:
+        assert (await host.run(Agent(model=FakeModel(["Done."])), "Go.")).done
+    assert "over 50,000,000 bytes" in of_type(events, Notification)[0].message
 
 
 # Files and settings
