@@ -1,11 +1,9 @@
 """Every other provider, through litellm."""
 
 import json
-import logging
 import os
 import re
-from collections.abc import AsyncGenerator, Mapping
-from contextvars import ContextVar
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from typing import Any
 
 from hookhost import ConfigError, ModelError, did_you_mean
@@ -23,20 +21,6 @@ import litellm
 
 litellm.suppress_debug_info = True  # it would print a banner on standard output
 
-_unknown_reasons: ContextVar[list[str]] = ContextVar("the finish reasons of this task's reply that litellm lacks")
-
-
-def _note_unknown_reason(record: logging.LogRecord) -> bool:
-    """litellm calls a finish reason that it does not know "stop", and only its log has the real one."""
-    reasons = _unknown_reasons.get(None)
-    if reasons is None or not (found := re.match(r"Unmapped finish_reason '(.*?)'", record.getMessage())):
-        return True
-    reasons.append(found[1])
-    return False
-
-
-logging.getLogger("LiteLLM").addFilter(_note_unknown_reason)
-
 
 class LitellmTransport:
     def __init__(self, name: str, other_prefixes: list[str]) -> None:
@@ -52,23 +36,39 @@ class LitellmTransport:
 
     async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
         arguments = json.loads(bytes(body)) | {"model": self._name, "extra_headers": dict(headers) or None}
-        unknown: list[str] = []
-        _unknown_reasons.set(unknown)
         try:
             stream: Any = await litellm.acompletion(**arguments, max_retries=0, num_retries=0, drop_params=True)
+            said = _finish_reasons_in(stream)
             try:
                 async for chunk in stream:
                     event = chunk.model_dump(exclude_none=True)
                     for choice in event.get("choices", ()):
                         if not _provider_finished(stream):
                             choice.pop("finish_reason", None)
-                        elif unknown:
-                            choice["provider_specific_fields"] = {"native_finish_reason": unknown[-1]}
+                        elif native := said[-1] if said else stream.received_finish_reason:
+                            fields = choice.setdefault("provider_specific_fields", {})
+                            fields.setdefault("native_finish_reason", native)
                     yield event
             finally:
                 await stream.aclose()
         except Exception as error:
             raise _failure(error) from error
+
+
+def _finish_reasons_in(stream: Any) -> list[str]:
+    """It fills as the stream is read. litellm turns `error` and the like into `stop`, so the raw lines are watched."""
+    said: list[str] = []
+
+    async def watched(lines: AsyncIterable[object]) -> AsyncGenerator[object, None]:
+        async for line in lines:
+            if isinstance(line, str):
+                said.extend(re.findall(r'"finish_reason":\s*"(\w+)"', line))
+            yield line
+
+    parser = stream.completion_stream
+    if isinstance(lines := getattr(parser, "streaming_response", None), AsyncIterable):
+        parser.streaming_response = watched(lines)
+    return said
 
 
 def _provider_finished(stream: Any) -> bool:

@@ -131,12 +131,13 @@ async def test_litellm_cannot_invent_a_finish_reason(server, monkeypatch):
     assert (await converse("hosted_vllm/a")).output == "Answer."
 
 
-@pytest.mark.parametrize("model", ["deepseek/deepseek-v4-flash", "hosted_vllm/a"])
-async def test_a_reply_that_litellm_takes_for_whole_though_its_provider_gave_up_is_retried(server, monkeypatch, model):
+@pytest.mark.parametrize("reason", ["insufficient_system_resource", "error", "network_error"])
+@pytest.mark.parametrize("model", ["deepseek/deepseek-v4-flash", "hosted_vllm/a", "openrouter/a", "zai/a", "mistral/a"])
+async def test_a_reply_that_its_provider_gave_up_is_retried_through_litellm_too(server, monkeypatch, model, reason):
     from hookhost_plugins.providers.litellm_transport import litellm  # which keeps its import offline
 
     def give_up(events):
-        return json.loads(json.dumps(events).replace('"stop"', '"insufficient_system_resource"'))
+        return json.loads(json.dumps(events).replace('"stop"', f'"{reason}"'))
 
     local = functools.partial(litellm.acompletion, api_base=f"{server.url}/v1", api_key="key")
     monkeypatch.setattr(litellm, "acompletion", local)
