@@ -193,15 +193,19 @@ class Context(HostContext):
     def record(self, kind: str, data: Any = None) -> None:
         """Store a custom entry, which the model does not see."""
         run, snapshot = self._run, clean_json(data)
-        if run.records_in_a_row >= MAX_RECORDS_IN_A_ROW:
-            raise ConfigError(f"ctx.record is refused after {MAX_RECORDS_IN_A_ROW:,} records with no other entry.")
-        run.records_in_a_row += 1
+        self._count_record("ctx.record")
         run.outlet.post("ctx.record", lambda: run.append(CustomEntry, plugin=self.plugin, kind=kind, data=snapshot))
+
+    def _count_record(self, what: str) -> None:
+        if self._run.records_in_a_row >= MAX_RECORDS_IN_A_ROW:
+            raise ConfigError(f"{what} is refused after {MAX_RECORDS_IN_A_ROW:,} records with no other entry.")
+        self._run.records_in_a_row += 1
 
     def progress(self, text: str) -> None:
         """From a tool: show the user how the call is going."""
         if self._call is None:
             raise ConfigError("Only a tool can report progress. Use ctx.notify instead.")
+        check_length(text, "The progress")
         self._scope.outlet.post_event(ToolProgress(call_id=self._call.id, tool=self._call.name, text=text))
 
     def add_env(self, variables: Mapping[str, str]) -> None:
@@ -297,6 +301,7 @@ class Context(HostContext):
 
     async def add_context(self, text: str, *, pinned: bool = False) -> None:
         """What the reply `AddContext` does, for a tool or a command. During a turn, it follows the results."""
+        self._count_record("ctx.add_context")
         await self._run.tell_model(text, self.plugin, pinned=pinned)
 
     async def replace_messages(self, messages: Sequence[Message], reason: str) -> None:

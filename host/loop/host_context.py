@@ -21,7 +21,7 @@ from ..trust.project import Project
 from ..trust.shelves import Shelf, part_shelves, project_shelves, read_shelf
 from .cascade import Cascade
 from .deleting import delete_sessions
-from .options import RunOptions
+from .options import RunOptions, check_length
 from .run import Run
 from .setup.commands import known_commands
 from .state import RunState, Scope
@@ -258,6 +258,7 @@ class HostContext:
 
     def notify(self, message: str, *, warning: bool = False) -> None:
         """Tell the user something."""
+        check_length(message, "The notice")
         notice = Notification(message=message, level="warning" if warning else "info", plugin=self.plugin)
         self._scope.outlet.post_event(notice)
 

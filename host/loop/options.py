@@ -79,10 +79,10 @@ def check_options(options: RunOptions) -> None:
         raise ConfigError(f"The working folder {cwd} does not exist.")
 
 
-def check_length(prompt: str) -> None:
-    if len(prompt) > MAX_PROMPT_CHARACTERS:
+def check_length(text: str, what: str = "The prompt") -> None:
+    if len(text) > MAX_PROMPT_CHARACTERS:
         raise ConfigError(
-            f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Save it to a file, and name that instead."
+            f"{what} is over {MAX_PROMPT_CHARACTERS:,} characters. Save it to a file, and name that instead."
         )
 
 

@@ -296,7 +296,7 @@ class RunState(Scope):
         return taken
 
     async def append(self, kind: type[Entry], /, **fields: Any) -> None:
-        if kind is not CustomEntry:
+        if kind is not CustomEntry and not _is_added_context(fields.get("message")):
             self.records_in_a_row = 0
         # The entry is valid already, and a validator for every kind of entry would add 4 ms to the start.
         await self.emit(EntryAppended.model_construct(entry=await self.session.append(kind, **fields)))
@@ -310,6 +310,7 @@ class RunState(Scope):
                 await self.tell_model(reply.text, handler.plugin, pinned=standing or reply.pinned)
 
     async def tell_model(self, text: str, plugin: str, *, pinned: bool = False) -> None:
+        check_length(text, f"The context that {plugin} adds")
         text = (await self.emit(PreAddContext(text=text, plugin=plugin))).text
         message = UserMessage(content=text, source=plugin, pinned=pinned)
         if not (pinned and message in self.projection.history()):
@@ -336,6 +337,10 @@ class RunState(Scope):
         for plugin, state in list(self._states.items()):
             if clean_json(state) != self.projection.state.get(plugin, {}):
                 await self.append(StateEntry, plugin=plugin, data=state)
+
+
+def _is_added_context(message: Message | None) -> bool:
+    return message is not None and message.role == "user" and message.source is not None
 
 
 def _tables(generation: Generation, own: dict[str, Any]) -> Mapping[str, Any]:

@@ -461,19 +461,31 @@ async def test_a_handler_that_steers_for_each_prompt_ends_the_run():
         (lambda ctx: ctx.progress("Busy."), "50,000 events are waiting"),
         (lambda ctx: ctx.record("busy"), "20,000 records with no other entry"),
         (lambda ctx: ctx.steer("Again."), "1,000 messages are queued"),
+        (lambda ctx: ctx.add_context("Also."), "20,000 records with no other entry"),
+        (lambda ctx: ctx.add_context("x" * 21 * MB), "adds is over 20,000,000 characters"),
+        (lambda ctx: ctx.notify("x" * 21 * MB), "notice is over 20,000,000 characters"),
+        (lambda ctx: ctx.progress("x" * 21 * MB), "progress is over 20,000,000 characters"),
     ],
-    ids=["progress", "record", "steer"],
+    ids=["progress", "record", "steer", "context", "long context", "long notice", "long progress"],
 )
 @capped
 async def test_a_tool_that_floods_fails_and_the_run_goes_on(act, problem):
     async def flood(ctx):
         """Flood."""
         while True:
-            act(ctx)
+            if waiting := act(ctx):
+                await waiting
 
     async with Host(plugins=[]) as host:
         result = await host.run(Agent(model=FakeModel([call("flood"), "Done."]), tools=[flood]), "Go.")
     assert result.done and problem in results_of(result)[0].text
+
+
+@capped
+async def test_a_callers_own_message_has_the_limit_of_a_prompt():
+    async with Host(plugins=[]) as host:
+        with pytest.raises(ConfigError, match="One of the messages is over 20,000,000 characters"):
+            await host.run(Agent(model=FakeModel([])), "Go.", messages=[AssistantMessage(content="x" * 21 * MB)])
 
 
 # Readers that do not read

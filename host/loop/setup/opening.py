@@ -13,6 +13,7 @@ from ...events import Notification, PostBranch, PreBranch
 from ...session.memory import MemoryStore
 from ...session.session import Session
 from ...session.tree import SessionTree
+from ..options import check_length
 from ..state import RunState
 from .choices import follow_choices
 
@@ -66,6 +67,8 @@ async def _from_messages(run: RunState, messages: Sequence[object]) -> list[User
         valid = _messages_adapter().validate_python(messages)
     except ValidationError as error:
         raise ConfigError(f"messages: {describe(error)}.") from None
+    for message in valid:
+        check_length(message.text, "One of the messages")
     await _create(run, MemoryStore(keeps_output=False))
     prompts: list[UserMessage] = []
     while valid and isinstance(last := valid[-1], UserMessage) and last.source is None:
