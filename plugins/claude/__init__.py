@@ -55,6 +55,8 @@ HANDLERS: list[tuple[type[events.Event[Any]], str, dict[str, Any]]] = [
     (events.RunFailed, "run_events.stop_failure", {}),
     (events.PreCompact, "run_events.pre_compact", {}),
     (events.PostCompact, "run_events.post_compact", {}),
+    (events.TransformContext, "run_events.after_compaction", {"priority": LATE}),
+    (events.ContextOverflow, "run_events.after_compaction", {"priority": LATE}),
     (events.ModelSwitch, "feature_events.model_switch", {}),
     (events.Interrupt, "run_events.interrupt", {}),
     (events.PreToolUse, "tool_events.rewrite_input", {"role": "rewriter", "priority": LATE}),

@@ -7,22 +7,26 @@ import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hookhost import Context
+from hookhost import Context, UserMessage
 from hookhost.events import (
     AddContext,
+    ContextOverflow,
     Continue,
     Deny,
     EndRun,
     InstructionsLoaded,
     Interrupt,
     PostCompact,
+    PreAddContext,
     PreCommand,
     PreCompact,
+    Rewrite,
     RunFailed,
     RunStart,
     SessionEnd,
     SessionStart,
     Stop,
+    TransformContext,
     TurnStart,
     UserPromptSubmit,
 )
@@ -244,6 +248,15 @@ async def post_compact(event: PostCompact, ctx: Context) -> None:
         # The opening text is pinned, so the model still has it.
         if (text := await _open("compact", ctx)) and text not in (session.opening or ""):
             session.news.append(Answer(hooks[0], context=text))
+            ctx.scratch["compacted"] = event.trigger != "manual"
+
+
+async def after_compaction(event: TransformContext | ContextOverflow, ctx: Context) -> Rewrite | None:
+    """The turn has started by now, and the very next request should have what hooks restored."""
+    if not (ctx.scratch.pop("compacted", False) and (news := _news(ctx))):
+        return None
+    text = (await ctx.emit(PreAddContext(text=news, plugin=ctx.plugin))).event.text
+    return Rewrite(messages=[*event.messages, UserMessage(content=text, source=ctx.plugin)])
 
 
 async def interrupt(event: Interrupt, ctx: Context) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hookhost import Agent, ConfigError, Context, Host, ModelError, RunBlockedError, RunFailedError
+from hookhost import Agent, ConfigError, Context, Host, ModelError, RunBlockedError, RunFailedError, Usage
 from hookhost.testing import FakeModel, call
 from support import until, written
 
@@ -158,6 +158,17 @@ def test_compaction(claude, kit):
     kit.run()
     assert (claude.inputs()[0]["trigger"], "The gist." in claude.inputs()[0]["compact_summary"]) == ("manual", True)
     assert "Remember this." in claude.sent()
+
+
+@pytest.mark.parametrize("overflows", [False, True])
+def test_what_a_hook_restores_after_a_compaction_is_in_the_very_next_request(claude, kit, overflows):
+    claude.hooks(SessionStart={"matcher": "compact", "command": "echo Remember this."})
+    for _ in range(6):
+        kit.run(FakeModel(["Done."], usage=Usage(input_tokens=32_000)), prompt="Words. " * 3000)
+    model = FakeModel([ModelError("overflow", "Too long: 32000 > 20000 maximum")] * overflows + ["Done."])
+    model.window = None if overflows else 20_000
+    kit.run(model, settings={"compaction.strategies": ["window"]})
+    assert model.calls[-1].messages[-1].text == "Remember this." and len(model.calls) == 1 + overflows
 
 
 def test_a_failed_request(claude, kit):
