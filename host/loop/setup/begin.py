@@ -1,6 +1,7 @@
 """The start of a run: open its session, and take in its prompt."""
 
 import contextlib
+import itertools
 from pathlib import Path
 
 from ...contracts.data import clean_json
@@ -46,7 +47,7 @@ async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:
 
     await run.emit(RunStart(agent=run.agent.name, session_id=run.session_id, depth=len([*run.lineage()]) - 1))
     run.checkpoint()
-    source: Source = "fork" if options.get("fork") else "new" if _is_new(run) else "resume"
+    source: Source = "fork" if _is_fresh_fork(run) else "new" if _is_new(run) else "resume"
     if run.branched:
         await run.emit(run.branched)
     started = await run.dispatch(SessionStart(session_id=run.session_id, source=source))
@@ -91,6 +92,15 @@ async def take_up(run: RunState, *, needs_model: bool) -> bool:
 
 def _is_new(run: RunState) -> bool:
     return not run.session.path or run.session_id in run.runtime.drafts
+
+
+def _is_fresh_fork(run: RunState) -> bool:
+    """No model has replied in it yet: a front end makes the copy before the first run."""
+    header = run.session.header
+    # The copied entries keep their times.
+    since = itertools.takewhile(lambda each: each.time >= header.time, reversed(run.session.path))
+    replies = (each for each in since if each.type == "message" and each.message.role == "assistant")
+    return header.forked_from is not None and not any(replies)
 
 
 def _carry_on(run: RunState) -> bool:

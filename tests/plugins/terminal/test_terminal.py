@@ -472,7 +472,7 @@ def hooks_in(home, **commands):
 
 def test_hooks_hear_of_each_session_that_is_left_or_begun(start, home, server, project):
     hooks_in(home, **dict.fromkeys(("SessionStart", "SessionEnd"), "command = 'cat >> log'"))
-    server.reply("One.", "Two.", "Three.")
+    server.reply("One.", "Two.", "Three.", "Four.")
     terminal = start("Go on.")
     terminal.idle_after("One.")
     terminal.send("/clear\r/new\rAgain.")
@@ -480,6 +480,8 @@ def test_hooks_hear_of_each_session_that_is_left_or_begun(start, home, server, p
     first = json.loads((project / "log").read_text().splitlines()[0])["session_id"]
     terminal.send(f"/resume {first}\rMore.")
     terminal.idle_after("Three.")
+    terminal.send("/fork\rIn the copy.")
+    terminal.idle_after("Four.")
     terminal.send("/quit")
     assert terminal.status() == 0
     heard = map(json.loads, (project / "log").read_text().splitlines())
@@ -489,7 +491,9 @@ def test_hooks_hear_of_each_session_that_is_left_or_begun(start, home, server, p
         ("clear", None, False),
         (None, "resume", False),
         ("resume", None, True),
-        (None, "prompt_input_exit", True),
+        (None, "resume", True),
+        ("fork", None, False),
+        (None, "prompt_input_exit", False),
     ]
 
 
