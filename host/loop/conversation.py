@@ -15,11 +15,12 @@ from .options import RunOptions
 from .rehearsal.preview import rehearsed
 from .result import Ending, halts_as_errors
 from .run import Run
+from .scope import Runtime, Scope
 from .setup.begin import take_up
 from .setup.choices import Choices, checked, make_choices
 from .setup.finish import record_ending
 from .setup.opening import open_session, release_session
-from .state import RunState, Runtime, Scope
+from .state import RunState
 from .status import SessionStatus, status_of
 from .teams.agents import record_holder
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..errors import ConfigError
 from ..events import SessionsDeleted
-from .state import Scope
+from .scope import Scope
 
 
 async def delete_sessions(scope: Scope, ids: Iterable[str]) -> list[str]:

@@ -30,7 +30,8 @@ from .reloading.lifetime import close_generation, start_plugins
 from .reloading.reload import Reloader
 from .result import Result
 from .run import Run
-from .state import RunState, Runtime, Scope
+from .scope import Runtime, Scope
+from .state import RunState
 from .teams.lanes import Lanes
 
 if TYPE_CHECKING:

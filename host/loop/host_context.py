@@ -23,8 +23,9 @@ from .cascade import Cascade
 from .deleting import delete_sessions
 from .options import RunOptions, check_length
 from .run import Run
+from .scope import Scope
 from .setup.commands import known_commands
-from .state import RunState, Scope
+from .state import RunState
 from .teams.agents import defined_agents
 from .teams.starting import start_run
 

@@ -17,9 +17,10 @@ from ..assemble import select_tools
 from ..context import Context
 from ..reloading.lifetime import close_generation
 from ..reloading.reload import Reloader
+from ..scope import Runtime
 from ..setup.models import choose_model
 from ..setup.opening import open_session
-from ..state import RunState, Runtime
+from ..state import RunState
 
 
 async def run_checks(sources: Sources, found: Generation, agent: Agent) -> list[tuple[str, Finding]]:

@@ -17,8 +17,9 @@ from ...registry.generation import Generation
 from ..assemble import select_tools
 from ..calls.judge import Judgement, judge
 from ..options import RunOptions, joined
+from ..scope import Scope
 from ..setup.opening import open_session
-from ..state import RunState, Scope
+from ..state import RunState
 
 OUTCOMES = {"allow": "runs", "ask": "needs approval", "defer": "is deferred", "deny": "is denied"}
 

@@ -10,7 +10,7 @@ from ...events import Event, HostShutdown, HostStart, PluginFailed, PluginLoaded
 from ...registry.generation import Generation
 from ...registry.instance import Instance
 from ...registry.registrations import Registration
-from ..state import Scope
+from ..scope import Scope
 
 
 async def start_plugins(scope: Scope, names: Collection[str], *, first: bool) -> None:

@@ -19,7 +19,7 @@ from ...registry.survey import Survey, survey, surveyed_paths
 from ...registry.watching import Watcher, times_of
 from ...trust.project import Project
 from ...trust.review import review
-from ..state import Scope
+from ..scope import Scope
 from .lifetime import close_generation
 from .succession import Succession
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...events import Notification, PluginsReloaded
 from ...registry.generation import Generation
-from ..state import Scope
+from ..scope import Scope
 from .lifetime import retire, start_plugins
 
 _part_of: contextvars.ContextVar[asyncio.Event | None] = contextvars.ContextVar("part_of", default=None)

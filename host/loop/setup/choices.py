@@ -13,7 +13,8 @@ from ...events import ChoiceMade
 from ...registry.api import service_kind
 from ...registry.settings import pair_layers
 from ..options import SHORTHANDS, own_settings
-from ..state import RunState, Scope
+from ..scope import Scope
+from ..state import RunState
 from .models import find_model
 
 EFFORTS = (*get_args(Effort), "default")

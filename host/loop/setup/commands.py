@@ -11,7 +11,8 @@ from ...contracts.messages import UserMessage
 from ...errors import ConfigError, nearest
 from ...events import PreCommand
 from ...registry.registrations import Registration
-from ..state import RunState, Scope
+from ..scope import Scope
+from ..state import RunState
 
 
 def known_commands(scope: Scope, *, described: bool = True) -> dict[str, Registration]:

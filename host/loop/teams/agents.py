@@ -13,8 +13,9 @@ from ...events import PostHandoff, PreHandoff
 from ...registry.settings import pair_layers
 from ..assemble import restart_context, select_tools, update_prompt
 from ..options import policy_in
+from ..scope import Scope
 from ..setup.models import choose_model
-from ..state import RunState, Scope
+from ..state import RunState
 
 # What would be ignored without a plugin, and might have been a guard.
 NEEDS = {

@@ -8,7 +8,8 @@ from ...contracts.messages import ToolCall
 from ...errors import ConfigError
 from ..options import SHORTHANDS, RunOptions, joined, own_settings
 from ..run import Run
-from ..state import RunState, Scope
+from ..scope import Scope
+from ..state import RunState
 
 
 def start_run(
