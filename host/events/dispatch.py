@@ -45,7 +45,7 @@ class Handler(NamedTuple):
         return f"{self.plugin}.{self.function.__name__}"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Outcome(Generic[E]):
     """An event as its handlers left it, and what they said.
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .state import RunState
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Runtime:
     """The parts of a host that its runs use. `generation` is the latest.
 

@@ -32,7 +32,7 @@ def installed() -> Sequence[EntryPoint]:
     return tuple(entry_points(group="hookhost"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sources:
     """Where a generation comes from. With `plugins` None, every installed plugin is one."""
 

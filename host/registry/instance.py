@@ -11,7 +11,7 @@ from ..errors import ConfigError
 from .registrations import Registration, Registrations
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Instance:
     """`listed_in` holds the registrations of each open generation that has this copy."""
 

@@ -99,7 +99,7 @@ class Layer(NamedTuple):
 def file_layer(folder: Folder, *, trusted: bool) -> Layer:
     path, text = folder.root / (folder.find("config.toml") or "config.toml"), folder.text("config.toml") or ""
     try:
-        values = parse_toml(text)
+        values = parse_toml(text) if text else {}
     except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
         raise ConfigError(f"{place(path, int(line[1]) if line else None)}: this is not valid TOML: {error}.") from None

@@ -9,7 +9,7 @@ from ..contracts.entries import Entry
 BULKY = ("message", "call", "context")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Stub:
     """What the tree and the projection need of a bulky entry, and where the rest of it is."""
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class MemorySession:
     header: SessionHeader
     keeps_output: bool = True

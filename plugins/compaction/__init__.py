@@ -1,24 +1,22 @@
 """Keeps a long session inside the model's window: near its end, after an overflow, and on `/compact [focus]`.
 
-keeping.py chooses what stays, and compact.py passes the rest through the strategies. The log keeps everything, and once
-a session has been compacted the model can search it.
+keeping.py chooses what stays, and compacting.py passes the rest through the strategies. The log keeps everything, and
+once a session has been compacted the model can search it.
 """
 
 from typing import Annotated
 
 from pydantic import Field
 
-from hookhost import CompactionStrategy, Context, Data, Registry, did_you_mean, hookimpl, tool
+from hookhost import CompactionStrategy, Context, Data, Late, Registry, did_you_mean, hookimpl, tool
 from hookhost.events import ContextOverflow, EndRun, PostHandoff, Rewrite, RunStart, SelectTools, TransformContext
 
-from . import strategies
-from .compact import COMPACTED, compact, what_fills
-from .search import FILTERED_AT, search_history
-from .strategies import window_in
-
 HOOKHOST_API = 1
+COMPACTED, FILTERED_AT = "compacted", "filtered_at"  # keys of the state
 MAX_FRUITLESS = 3
 NO_DEADLINE = float("inf")  # a summary takes as long as its requests, which have their own limits
+compact, what_fills = Late(__name__, "compacting.compact"), Late(__name__, "compacting.what_fills")
+search_history, window_in = Late(__name__, "search.search_history"), Late(__name__, "strategies.window_in")
 
 
 class Settings(Data):
@@ -32,9 +30,9 @@ class Settings(Data):
 @hookimpl
 def register(registry: Registry) -> None:
     registry.settings(Settings)
-    for strategy in (strategies.summary, strategies.chunks, strategies.clear_output, strategies.window):
-        registry.compaction_strategy(strategy.__name__, strategy)
-    registry.optional_tool(search_history.__name__, lambda: tool(search_history, effect="read"))
+    for name in ("summary", "chunks", "clear_output", "window"):
+        registry.compaction_strategy(name, Late(__name__, f"strategies.{name}"))
+    registry.optional_tool(search_history.__name__, lambda: tool(search_history.load(), effect="read"))
     registry.command("compact", on_command)
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from hookhost import Context, Message, MessageEntry, transcript
 
-FILTERED_AT = "filtered_at"
+from . import FILTERED_AT
+
 MAX_MATCHES = 10
 AROUND = 300
 

@@ -53,7 +53,7 @@ class Run(NamedTuple):
     accesses: Sequence[Access]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ShellActions:
     """`suspects` are all the commands that it may run, and `open_ended` the starts of those whose end is not known.
 

@@ -11,7 +11,7 @@ from hookhost import ConfigError
 from .body import Payload
 
 MAX_UNREAD_BYTES = 64_000_000
-MAX_SEND_BUFFER = 1 << 19
+MAX_SEND_BUFFER = 1 << 18
 OPTIONS = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.ACCEPT_ENCODING: "gzip, deflate",

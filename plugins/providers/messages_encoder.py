@@ -29,7 +29,7 @@ def definition(tool: ToolSpec) -> Json:
     return {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Conversation:
     """It lives in the request's cache. The exchanges that are over are encoded once."""
 

@@ -32,7 +32,7 @@ class MessagesTransport(Transport, Protocol):
         """The same, for an answer that is not streamed."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class WireModel:
     name: str
     codec: Codec

@@ -19,11 +19,11 @@ from hookhost import (
 )
 from hookhost.events import PostCompact, PreCompact
 
+from . import COMPACTED
 from .identifiers import carried_over
 from .keeping import cut_to_fit, in_order, split
 from .strategies import as_summary
 
-COMPACTED = "compacted"
 # Shares of the threshold: the aim, and how far results that the model has not seen may take the context past it.
 TARGET, MOST = 5 / 8, 7 / 8
 MAX_CARRIED_TOKENS = 4000
