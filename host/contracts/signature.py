@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -67,13 +67,19 @@ def _plain_schema(parameters: Collection[inspect.Parameter]) -> dict[str, Any] |
     """What pydantic would say of the commonest signatures. Asking it takes a millisecond for each tool at the start."""
     properties = {}
     for each in parameters:
-        kind = PLAIN_TYPES.get(each.annotation) if type(each.annotation) is type else None
+        kind = _plain_type(each.annotation)
         if kind is None or (each.default is not each.empty and type(each.default) not in (str, int, bool)):
             return None
-        properties[each.name] = ({} if each.default is each.empty else {"default": each.default}) | {"type": kind}
+        properties[each.name] = ({} if each.default is each.empty else {"default": each.default}) | kind
     names = [each.name for each in parameters if each.default is each.empty]
     required = {"required": names} if names else {}
     return {"additionalProperties": False, "properties": properties, **required, "type": "object"}
+
+
+def _plain_type(annotation: Any) -> dict[str, Any] | None:
+    if get_origin(annotation) is list and len(inner := get_args(annotation)) == 1:
+        return {"items": items, "type": "array"} if (items := _plain_type(inner[0])) else None
+    return {"type": PLAIN_TYPES[annotation]} if type(annotation) is type and annotation in PLAIN_TYPES else None
 
 
 def _as_parsed(given: Any, parsed: Any) -> Any:

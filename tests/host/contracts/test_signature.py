@@ -9,6 +9,7 @@ from hookhost import tool
     "parameters",
     [
         "text: {str}",
+        "words: list[{str}], grid: list[list[{float}]], limit: {int} = 10",
         "z: {int}, a: {float}, ctx, title: {bool} = False",
         "schema: {str} = 'é', _id: {float} = 3, *, default: {int} = -1",
         "properties: {str}, ratio: {float} = 0.5, missing: {str} = None",
