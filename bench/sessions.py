@@ -32,7 +32,7 @@ LIVE = 4_500_000  # bytes since the last compaction: as text, about what a windo
 TRIES = 5
 # Bytes in each result (None for an image), and turns between compactions.
 SHAPES = {"2 KB results": (2000, 200), "20 KB results": (20_000, 20), "1 MB images": (None, 5)}
-# By whether it was compacted as it grew: whether the resume may compact it. No real model takes one that is sent whole.
+# By whether it was compacted as it grew: whether the resume may compact it. No real model takes that much text.
 HISTORIES = {True: {"compacted": True}, False: {"compacted by the resume": True, "sent whole": False}}
 REPLY = [
     {"type": "message_start", "message": {"usage": {"input_tokens": 1, "output_tokens": 1}}},
