@@ -53,7 +53,8 @@ async def begin(run: RunState, prompt: str | None) -> NextTurn | Ending:
     started = await run.dispatch(SessionStart(session_id=run.session_id, source=source))
     if unprompted:
         if not run.first_message:
-            raise ConfigError("Give a prompt: there is no unfinished turn to go on with.")
+            why = ": there is no unfinished turn to go on with" if run.projection.messages else ""
+            raise ConfigError(f"Give a prompt{why}.")
         run.model = await choose_model(run)
     if moved:
         await abandon_calls(run)  # they were meant for another folder
