@@ -51,7 +51,8 @@ class Project:
         """Whether this is another folder of the repository with skills and the like of its own."""
         top = self.repository or self.root
         return (
-            any(os.path.isdir(folder / name) for name in PART_FOLDERS)  # noqa: PTH112
+            # As text, since pathlib would parse the whole path again at each level.
+            any(os.path.isdir(f"{folder}/{name}") for name in PART_FOLDERS)  # noqa: PTH112
             and folder not in (self.root, expand_home("~").resolve())
             and folder.is_relative_to(top)
             and all(map(_may_hold_part, folder.relative_to(self.root if self.root in folder.parents else top).parts))
