@@ -84,7 +84,7 @@ def _commands(ctx: Context) -> Mapping[str, Command]:
             functools.partial(_on_command, each),
             each.description,
             each.header.text("argument-hint"),
-            each.source.label.split()[0],
+            each.source.origin,
         )
         for name, each in Library.of(ctx).by_any_name.items()
         if each.for_user

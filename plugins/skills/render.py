@@ -77,7 +77,7 @@ async def _output_of(command: str, skill: Skill, ctx: Context, by_model: bool) -
     if skill.shell not in SHELLS:
         raise ConfigError(f"{skill.name} was not used: its shell is {skill.shell}. Choose from: {', '.join(SHELLS)}.")
     call = {"tool_name": SHELLS[skill.shell], "tool_input": {"command": command}, "tool_use_id": os.urandom(8).hex()}
-    about = {"command_name": skill.name, "command_source": skill.source.label.split()[0]}
+    about = {"command_name": skill.name, "command_source": skill.source.origin}
     try:
         await run_hooks(ctx, "PreSkillShellCommand", **call, **about, invoked_by="claude" if by_model else "user")
     except RunBlockedError as error:

@@ -28,6 +28,11 @@ class Source(NamedTuple):
     plugin_root: Path | None = None
     within: Path | None = None
 
+    @property
+    def origin(self) -> str:
+        """The label, without a plugin's name."""
+        return "plugin" if self.plugin else self.label
+
 
 class Skill:
     """There may be thousands, so this checks the file but keeps only its fields. Raises `ConfigError`."""
