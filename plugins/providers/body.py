@@ -1,6 +1,5 @@
 """The bytes of a conversation's requests."""
 
-import contextlib
 import io
 import os
 import weakref
@@ -74,6 +73,7 @@ class Body:
     def _start_over(self) -> None:
         self.count, self._buffer, self._head, self._end = 0, io.BytesIO(), b"", 0
         self._spool: Spool | None = None
+        self._failed_at = 0  # the size that was held when the spool last had no room
 
     def write(
         self, fields: Mapping[str, Any], count: int, settled: Iterable[object], latest: Iterable[object] = ()
@@ -85,9 +85,9 @@ class Body:
         self._buffer.seek(self._end)
         try:
             for message in settled:
-                if self._append(message) > MAX_HELD_BYTES:
+                if self._append(message) > self._failed_at + MAX_HELD_BYTES:
                     self._spill()
-        except BaseException:  # some of them may be in the spool, and would be sent twice.
+        except BaseException:  # some of them may be in the spool, and would be sent twice
             self._start_over()
             raise
         self.count, self._end = count, self._buffer.tell()
@@ -105,8 +105,11 @@ class Body:
         return self._buffer.tell()
 
     def _spill(self) -> None:
-        with contextlib.suppress(OSError):  # with no room for the file, the messages stay in memory
+        try:
             spool = self._spool or Spool()
             spool.add(memoryview(self._buffer.getvalue())[len(self._head) : self._buffer.tell()])
-            self._spool = spool
+        except OSError:  # the messages stay in memory. Trying again for each one would write them all each time.
+            self._failed_at = self._buffer.tell()
+        else:
+            self._spool, self._failed_at = spool, 0
             self._buffer.seek(len(self._head))

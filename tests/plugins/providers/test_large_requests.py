@@ -88,3 +88,15 @@ async def test_with_no_room_for_the_file_the_request_is_held_instead(server, mon
     monkeypatch.setattr(os, "pwrite", pwrite)
     sent, announced = await read_pages(server, "openai/any")
     assert sent == held == [json.loads(each.body) for each in announced]
+
+
+def test_a_full_disk_is_not_tried_again_for_every_message(monkeypatch):
+    def full(*arguments):
+        tries.append(arguments)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    tries, messages = [], ["x" * 100] * 200
+    monkeypatch.setattr(body, "MAX_HELD_BYTES", 2000)
+    monkeypatch.setattr(os, "pwrite", full)
+    assert json.loads(body.Body().write({"model": "m"}, 200, messages))["messages"] == messages
+    assert 0 < len(tries) <= 10
