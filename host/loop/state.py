@@ -241,7 +241,8 @@ class RunState(Scope):
     async def store_states(self) -> None:
         await self.outlet.flush()
         for plugin, state in list(self._states.items()):
-            if clean_json(state) != self.projection.state.get(plugin, {}):
+            stored = self.projection.state.get(plugin, {})
+            if (state or stored) and clean_json(state) != stored:  # most plugins only look at theirs
                 await self.append(StateEntry, plugin=plugin, data=state)
 
 
