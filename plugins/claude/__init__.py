@@ -9,7 +9,7 @@ import functools
 import math
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +37,7 @@ from hookhost.events import AddContext, BuildPrompt, HostShutdown, PostToolUse, 
 from .places import APPROVED, FOLDER, RUNNING, SKILL_HOOKS, UPDATES, scratch_root, user_settings
 
 HOOKHOST_API = 1
-CONFIGURED = "configured"
+JUDGED, CONFIGURED = "judged agent", "configured"
 LATE = -500  # so that hooks see the input as other rewriters left it, and results after redaction
 BEFORE_PERMISSIONS = 10
 BEFORE_REDACTION = 2000
@@ -115,9 +115,11 @@ def _has_files(ctx: Context) -> bool:
 
 
 def _in_use(ctx: Context) -> bool:
-    if CONFIGURED not in (cache := ctx.cache):
-        cache[CONFIGURED] = _has_files(ctx) or ctx.settings.hooks
-    return bool(cache[CONFIGURED] or _agent_has_hooks(ctx) or SKILL_HOOKS in ctx.root.state)
+    """This is asked several times a turn."""
+    cache, agent = ctx.cache, ctx.agent
+    if cache.get(JUDGED) is not agent:  # a handoff changes it
+        cache[JUDGED], cache[CONFIGURED] = agent, bool(_has_files(ctx) or ctx.settings.hooks or _agent_has_hooks(ctx))
+    return cache[CONFIGURED] or SKILL_HOOKS in ctx.root.state
 
 
 def _agent_has_hooks(ctx: Context) -> bool:
@@ -162,9 +164,9 @@ async def add_instructions(event: BuildPrompt, ctx: Context) -> Rewrite | None:
     return await _late("instructions.at_start")(event, ctx) if ctx.agent.preset in ("coding", "project") else None
 
 
-@PostToolUse.on(when=lambda ctx: "later instructions" in ctx.scratch, deadline=math.inf)
-async def after_call(event: PostToolUse, ctx: Context) -> AddContext | None:
-    added: AddContext | None = await ctx.scratch["later instructions"].after(event)
+@PostToolUse.on(when=lambda ctx: "later instructions" in ctx.scratch)
+def after_call(event: PostToolUse, ctx: Context) -> Awaitable[AddContext | None] | None:
+    added: Awaitable[AddContext | None] | None = ctx.scratch["later instructions"].after(event)
     return added
 
 

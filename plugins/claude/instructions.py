@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +52,7 @@ class Instructions:
         self._top = (ctx.project.repository or ctx.project.root) if ctx.project else None
         self._seen: set[str] = set()
         self._folders: set[Path] = set()
+        self._entered: set[str] = set()  # those that hold a touched file, as text from the project's root
         self._waiting: list[tuple[list[str], Loaded]] = []
         self._room = MAX_BYTES
         self.problems: list[str] = []
@@ -76,13 +77,18 @@ class Instructions:
                 yield from self._file(folder / "CLAUDE.local.md", "session_start", from_user=False)
         yield from self._rules()
 
-    async def after(self, event: PostToolUse) -> AddContext | None:
-        """What comes into play now that a tool has touched a file."""
-        ctx, tool = self._ctx, self._ctx.tool(event.tool)
-        if not (tool and tool.paths and self._project) or not (touched := touched_files(tool, event.input, ctx)):
-            return None
-        self._room, found = MAX_BYTES, list[Loaded]()
-        for folder in (each for file in touched for each in self._new_folders(self._project.root, file)):
+    def after(self, event: PostToolUse) -> Awaitable[AddContext | None] | None:
+        """This runs after every call, and mostly nothing can have come into play."""
+        touched, entered = touched_files(event, self._ctx), len(self._entered)
+        for file in touched:
+            self._entered.add(file.rpartition("/")[0])
+        if self._project and touched and (self._waiting or len(self._entered) > entered):
+            return self._for_files(self._project.root, touched)
+        return None
+
+    async def _for_files(self, root: Path, touched: list[str]) -> AddContext | None:
+        ctx, self._room, found = self._ctx, MAX_BYTES, list[Loaded]()
+        for folder in (each for file in touched for each in self._new_folders(root, Path(file))):
             if folder.name != ".claude":  # that one is behind the trust gate
                 found += [
                     each for name in NAMES for each in self._file(folder / name, "nested_traversal", from_user=False)
@@ -93,7 +99,7 @@ class Instructions:
         messages = ctx.messages if found else ()
         known = [each.text for each in messages if each.role == "user" and each.source == ctx.plugin]
         new = [each for each in found if not any(str(each) in text for text in known)]
-        await self.announce(new, trigger_file_path=str(self._project.root / touched[0]))
+        await self.announce(new, trigger_file_path=str(root / touched[0]))
         return AddContext("\n\n".join(map(str, new)), pinned=True) if new else None
 
     async def announce(self, files: list[Loaded], **more: str) -> None:

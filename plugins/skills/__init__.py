@@ -41,7 +41,9 @@ def register(registry: Registry) -> None:
     @RunEnd.on
     def warn_once(ctx: Context) -> None:
         library: Library | None = ctx.shared_cache.get("library")
-        new = [problem for problem in library.problems if problem not in warned] if library else []
+        if not (library and library.problems):
+            return
+        new = [problem for problem in library.problems if problem not in warned]
         warned.update(new)
         for problem in new[:MAX_WARNINGS]:
             ctx.notify(f"{problem} It was skipped.", warning=True)

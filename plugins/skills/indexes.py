@@ -132,12 +132,14 @@ def takes_skills(ctx: Context) -> bool:
 
 
 @PostToolUse.on(when=takes_skills)
-async def reveal_for_paths(event: PostToolUse, ctx: Context) -> AddContext | None:
+def reveal_for_paths(event: PostToolUse, ctx: Context) -> AddContext | None:
     """A skill with `paths`, or in a subfolder, is offered once a tool has touched a file that it is for."""
-    if not ((tool := ctx.tool(event.tool)) and tool.paths):
+    if not (touched := touched_files(event, ctx)):
         return None
-    touched = touched_files(tool, event.input, ctx)
-    if not (_enter_subfolders(touched, ctx) or "skill" in ctx.tools):
+    seen = ctx.scratch.setdefault("looked at", set())  # this runs after every call, so each folder is looked at once
+    unseen = [file for file in touched if file.rpartition("/")[0] not in seen]
+    seen.update(file.rpartition("/")[0] for file in unseen)
+    if not ((unseen and _enter_subfolders(unseen, ctx)) or "skill" in ctx.tools):
         return None
     waiting = [each for each in Library.of(ctx).conditional if each.name not in ctx.state.get(REVEALED, ())]
     if not (new := [each for each in waiting if each.is_for(touched)]):
@@ -146,14 +148,11 @@ async def reveal_for_paths(event: PostToolUse, ctx: Context) -> AddContext | Non
     return AddContext(_list_all({each.name: each.description for each in new}, ctx), pinned=True)
 
 
-def _enter_subfolders(touched: list[Path], ctx: Context) -> bool:
-    """Whether there is a new one with skills. This runs after every call, so each folder is looked at once."""
-    seen, project = ctx.scratch.setdefault("looked at", set()), ctx.project
-    unseen = [file for file in touched if file.parent not in seen]
-    seen.update(file.parent for file in unseen)
-    if not (project and unseen):
+def _enter_subfolders(files: list[str], ctx: Context) -> bool:
+    """Whether one above these files has skills."""
+    if not (project := ctx.project):
         return False
-    above = dict.fromkeys(folder for file in unseen for folder in reversed(file.parents))
+    above = dict.fromkeys(folder for file in files for folder in reversed(Path(file).parents))
     found = [
         str(each)
         for each in above

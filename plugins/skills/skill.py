@@ -93,11 +93,11 @@ class Skill:
         within = self.source.within
         return ", ".join(self.paths) or (f"{within}/" if within else "")
 
-    def is_for(self, touched: list[Path]) -> bool:
+    def is_for(self, touched: list[str]) -> bool:
         """A subfolder's `paths` start at that folder."""
-        if within := self.source.within:
-            touched = [each.relative_to(within) for each in touched if each.is_relative_to(within)]
-        return any_matches(self.paths, touched) if self.paths else bool(touched)
+        within = self.source.within or ""
+        files = [each.relative_to(within) for each in map(Path, touched) if each.is_relative_to(within)]
+        return any_matches(self.paths, files) if self.paths else bool(files)
 
     def qualify(self) -> None:
         """Take a name that says which subfolder it is from."""

@@ -1,8 +1,11 @@
 """Helpers that the tests share."""
 
 import asyncio
+import contextlib
 import io
+import sys
 import time
+from collections import Counter
 
 import psutil
 
@@ -24,6 +27,22 @@ def results_of(result):
 
 def of_type(events, kind):
     return [event for event in events if isinstance(event, kind)]
+
+
+@contextlib.contextmanager
+def counted_calls():
+    """How often each Python function is entered in this thread, by `module.name`."""
+    calls, before = Counter(), sys.getprofile()
+
+    def count(frame, kind, _):
+        if kind == "call":
+            calls[f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"] += 1
+
+    sys.setprofile(count)
+    try:
+        yield calls
+    finally:
+        sys.setprofile(before)
 
 
 def write_files(root, files):

@@ -1,6 +1,10 @@
+from collections import Counter
+
 import pytest
 
+from hookhost import Agent
 from hookhost.testing import call
+from support import counted_calls
 
 
 def test_imports(claude, kit):
@@ -88,3 +92,38 @@ def test_a_replay_sees_imports_as_a_run_does(claude, kit):
     (difference,) = kit.replay(session).differences
     assert "SECOND" in difference.now
     assert claude.inputs() == heard
+
+
+def test_a_file_in_a_known_folder_costs_no_look_at_the_disk_and_one_resolved_path(kit):
+    def calls_for(count, *plugins):
+        folder = f"src{count}{len(plugins)}"
+        reads = [call("read", file_path=str(kit.write(f"{folder}/{each}.txt", "x"))) for each in range(count)]
+        kit.load("coding", *plugins, agent=Agent(tools=["*"], preset="coding"))
+        kit.run()
+        with counted_calls() as calls:
+            kit.run([*reads, "Done."])
+        return Counter({name: n for name, n in calls.items() if name.startswith(("pathlib", "posixpath", "generic"))})
+
+    calls_for(2, "claude", "skills")  # for what is imported late
+    with_them, without = (calls_for(21, *each) - calls_for(1, *each) for each in (("claude", "skills"), ()))
+    added = {name.rpartition(".")[2]: n // 20 for name, n in (with_them - without).items() if n >= 20}
+    assert added["join"] == 1 and added.keys() <= {"join", "normpath", "_get_sep", "__str__"}
+
+
+@pytest.mark.parametrize("path", ["src/new/b.txt", "~/../project/src/new/b.txt", "src/old/../new//b.txt"])
+def test_a_file_that_appears_during_a_run_is_found_with_its_folder(claude, kit, path):
+    def then_read(request):
+        kit.write("src/new/CLAUDE.md", "APPEARED"), kit.write("src/new/b.txt", "")
+        return call("read", file_path=path)
+
+    kit.write("src/old/a.txt", "")
+    claude.load()
+    kit.run([call("read", file_path="src/old/a.txt"), then_read, "Done."])
+    assert claude.sent().count("APPEARED") == 1
+
+
+def test_a_rule_waits_on_in_a_folder_that_was_looked_at(claude, kit):
+    kit.write(".claude/rules/web.md", "---\npaths: '*.ts'\n---\nUSE TABS")
+    claude.load()
+    kit.run([*(call("read", file_path=str(kit.write(name, ""))) for name in ("src/a.py", "src/a.ts")), "Done."])
+    assert "USE TABS" in claude.sent()
