@@ -66,6 +66,7 @@ from .contracts.ranking import rank, stems
 from .contracts.screen import EntryRenderer, KeyBinding, StatusItem, Submit, Theme, ToolRenderer, View
 from .contracts.services import HookRunner, Keepsake, WorkflowRunner, Workspace, run_hooks
 from .contracts.skills import SkillIndex
+from .contracts.subjects import call_subject
 from .contracts.teams import Delegator, Handoff, Until
 from .contracts.toml import parse_toml
 from .contracts.tools import Tool, ToolSpec, tool
@@ -241,6 +242,7 @@ __all__ = [
     "WorkflowStep",
     "Workspace",
     "any_matches",
+    "call_subject",
     "choices",
     "decode_text",
     "describe",

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from ..contracts.entries import HeldCall
 from ..contracts.printable import printable
+from ..contracts.subjects import call_subject
 from ..errors import one_line
 from ..events import (
     Event,
@@ -157,6 +158,4 @@ def _denial(call: HeldCall) -> str:
 
 
 def _call(tool: str, input: dict[str, Any]) -> str:
-    """The tool, and the input that says most about the call."""
-    main = input.get("command") or input.get("file_path") or next(iter(input.values()), "")
-    return one_line(f"{tool} {main}", WIDTH)
+    return one_line(f"{tool} {call_subject(input)}", WIDTH)

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from hookhost import AssistantMessage, ContextEntry, Entry, MessageEntry, SessionTree, ToolCall, UserMessage, one_line
+from hookhost import (
+    AssistantMessage,
+    ContextEntry,
+    Entry,
+    MessageEntry,
+    SessionTree,
+    ToolCall,
+    UserMessage,
+    call_subject,
+    one_line,
+)
 
 WIDTH = 80
 MAX_INDENT = 12
@@ -49,9 +59,7 @@ def outline(tree: SessionTree) -> str:
 
 
 def call_gist(call: ToolCall) -> str:
-    """The input that says most about a call."""
-    main = call.input.get("command") or call.input.get("file_path") or next(iter(call.input.values()), "")
-    return one_line(str(main), WIDTH)
+    return one_line(call_subject(call.input), WIDTH)
 
 
 def _lines(found: list[Row]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from hookhost import (
     ToolResult,
     UserMessage,
     View,
+    call_subject,
     one_line,
 )
 from hookhost.events import (
@@ -47,7 +48,7 @@ from .cards import Card, live_rows
 from .extensions import Extensions
 from .paint import fold, plain
 from .transcript import Transcript
-from .views import subject, usual_view
+from .views import usual_view
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 LIVE_LINES, KEPT_LINES = 5, 200
@@ -229,7 +230,7 @@ class Activity:
                 self._children.pop(wrapped.session_id, None)
             case ToolStart() as call if child := self._children.get(wrapped.session_id):
                 child.calls += 1
-                child.latest = one_line(f"{call.tool} {subject(call.input, self._cwd)}", 200)
+                child.latest = one_line(f"{call.tool} {call_subject(call.input, self._cwd)}", 200)
             case TextDelta() if child := self._children.get(wrapped.session_id):
                 child.latest = "writing"
             case PermissionDenied() as denial:
@@ -238,7 +239,7 @@ class Activity:
     def _denied(self, name: str, event: PermissionDenied) -> None:
         verdict = event.verdict
         why = verdict.reason if verdict.plugin == "host" else f"Denied by {verdict.plugin}: {verdict.reason}"
-        self.transcript.card(Card(name, View(subject(event.input, self._cwd), why), "error", "✗"))
+        self.transcript.card(Card(name, View(call_subject(event.input, self._cwd), why), "error", "✗"))
 
     def _card(self, tool: str, input: dict[str, Any], result: ToolResult | None, note: str = "") -> Card:
         view = self._extensions.tool_view(tool, input, result) or usual_view(tool, input, result, self._cwd)

@@ -6,17 +6,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hookhost import ConfigError, Context, ToolResult, View, Workspace
+from hookhost import ConfigError, Context, ToolResult, View, Workspace, call_subject
 from hookhost.events import PermissionRequest
 
-MAIN_INPUTS = ("command", "pattern", "file_path", "url", "query", "description", "path", "name", "prompt")
 MAX_COMPARED_LINES = 3000  # difflib takes minutes on more
 MAX_COMPARED_BYTES = 500_000
 MARKS = {"pending": "- [ ] {}", "in_progress": "- [ ] **{}**", "completed": "- [x] ~~{}~~"}
 
 
 def usual_view(tool: str, input: dict[str, Any], result: ToolResult | None, cwd: Path) -> View:
-    title = subject(input, cwd)
+    title = call_subject(input, cwd)
     if result is None or result.is_error:
         return View(title, result.text if result else "")
     match tool, result.details, input:
@@ -31,13 +30,6 @@ def usual_view(tool: str, input: dict[str, Any], result: ToolResult | None, cwd:
         case _, {"agent": str(agent), "turns": int(turns)}, _:
             return View(title, result.text, note=f"{agent}, {turns} turn{'s' * (turns != 1)}")
     return View(title, result.text)
-
-
-def subject(input: dict[str, Any], cwd: Path) -> str:
-    """The input that says most about a call."""
-    texts = {name: value for name, value in input.items() if isinstance(value, str) and value}
-    name = next((each for each in (*MAIN_INPUTS, *texts) if each in texts), "")
-    return texts.get(name, "").removeprefix(f"{cwd}/" if name.endswith("path") else "")
 
 
 async def approval_views(request: PermissionRequest, ctx: Context) -> list[View]:

@@ -5,6 +5,7 @@ The log holds no start of a request, so one is timed from the entry before its r
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hookhost import (
@@ -20,14 +21,16 @@ from hookhost import (
     SessionHeader,
     Spent,
     StoredSession,
+    ToolCall,
     ToolMessage,
     ToolResult,
     Usage,
     UserMessage,
+    call_subject,
     one_line,
 )
 
-WIDTH = 50
+WIDTH, SUBJECT_WIDTH = 50, 30
 
 
 @dataclass
@@ -75,7 +78,8 @@ async def _runs_of(stored: StoredSession, started: dict[str | None, list[Session
     for problem in stored.damage:
         ctx.notify(problem, warning=True)
     reader = Reader(
-        [each for each in stored.entries if not stored.header.forked_from or each.time >= stored.header.time]
+        [each for each in stored.entries if not stored.header.forked_from or each.time >= stored.header.time],
+        Path(stored.header.cwd),
     )
     for header in started.pop(stored.header.id, ()):
         try:
@@ -92,11 +96,13 @@ async def _runs_of(stored: StoredSession, started: dict[str | None, list[Session
 class Reader:
     """Goes through entries in the order that they were written, so the work of every branch counts."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Entry], cwd: Path) -> None:
+        self._cwd = cwd
         self.runs: list[Node] = []
         self._run: Node | None = None
         self._turn: Node | None = None
         self._calls: dict[str, Node] = {}
+        self._asked: list[ToolCall] = []  # the latest reply's calls that have no row yet
         self._checks: list[tuple[Node, Node]] = []
         self._turns, self._previous = 0, 0.0
         for entry in entries:
@@ -132,7 +138,9 @@ class Reader:
             case CallEntry(result=ToolResult() as outcome):
                 self._result(entry.call_id, entry.tool, outcome, entry.time)
             case CallEntry():
-                self._call(entry.call_id, entry.tool, entry.time).note = _standing(entry)
+                self._call(
+                    entry.call_id, entry.tool, entry.time, entry.input if entry.caller else None
+                ).note = _standing(entry)
             case AgentEntry(offered_by=str(previous)):
                 run.add(Node(f"handoff {previous} > {entry.agent}", entry.time, entry.time))
                 run.label = f"run {previous}" if run.label == "run" else run.label
@@ -150,12 +158,18 @@ class Reader:
 
     def _reply(self, run: Node, reply: AssistantMessage, time: float) -> None:
         self._turns += 1
+        self._asked = list(reply.tool_calls)
         self._turn = run.add(Node(f"turn {self._turns}", self._previous, time))
         self._turn.add(Node(f"chat {reply.model}", self._previous, time, one_line(reply.text, WIDTH), reply))
 
-    def _call(self, id: str, tool: str, time: float) -> Node:
+    def _call(self, id: str, tool: str, time: float, input: dict[str, Any] | None = None) -> Node:
+        """Only a plugin's call comes with its `input`. The model's is found by name if the host changed its id."""
+        if input is None and (named := [call for call in self._asked if call.name == tool]):
+            self._asked.remove(asked := next((call for call in named if call.id == id), named[0]))
+            input = asked.input
         parent = self._turn or self.runs[-1]
-        self._calls[id] = parent.add(Node(f"tool {tool}", time, time, holds_runs=True))
+        label = f"tool {tool} {one_line(call_subject(input or {}, self._cwd), SUBJECT_WIDTH)}".rstrip()
+        self._calls[id] = parent.add(Node(label, time, time, holds_runs=True))
         parent.end = time
         return self._calls[id]
 
