@@ -74,7 +74,7 @@ class Policy:
         if question := self._question(actions, cautious=not mode.skips_caution):
             return Ask(question)
         if changes:
-            return Ask(f"It {_listed(changes)}, which may change something in the mode {mode_name}.")
+            return Ask(f"It {_listed(changes)}, which may change something, and the mode is {mode_name}.")
         if not needs:
             return Allow("It only reads, inside the working folders.")
         if None not in (rules := dict.fromkeys([need.covered_by for need in needs])):

@@ -81,10 +81,12 @@ class Activity:
         self._children: dict[str, Child] = {}
         self._thoughts: list[str] = []
         self._started: float | None = None
+        self._step_started = 0.0  # the request or call that is under way
         self._doing, self._input_size, self._streamed, self.prompted = "", 0, False, False
 
     def begin(self) -> None:
-        self._started, self._doing, self.prompted = time.monotonic(), "Working", False
+        self._begin_step("Working")
+        self._started, self.prompted = self._step_started, False
 
     def end(self) -> None:
         self._end_reply()
@@ -107,7 +109,7 @@ class Activity:
             case EntryAppended(entry=CustomEntry() as entry):
                 self._entry(entry)
             case PreCompact():
-                self._doing = "Compacting"
+                self._begin_step("Compacting")
             case PostHandoff():
                 self.transcript.note(f"{event.previous} hands off to {event.agent}.", "muted")
             case SubagentEvent():
@@ -138,7 +140,8 @@ class Activity:
                     self._entry(entry)
 
     def start_call(self, id: str, tool: str, input: dict[str, Any]) -> None:
-        self.running[id], self._doing = Running(self._card(tool, input, None)), "Running"
+        self.running[id] = Running(self._card(tool, input, None))
+        self._begin_step("Running")
 
     def show_progress(self, id: str, text: str) -> None:
         if call := self.running.get(id):
@@ -171,10 +174,14 @@ class Activity:
             progress = f" · {child.calls} call{'s' * (child.calls != 1)} · {child.latest}"
             rows.append(painter.clipped(plain(f"  ↳ {child.name}", "accent"), plain(progress, "muted")))
         if self._started is not None and not waiting:
-            seconds = time.monotonic() - self._started
+            seconds, before = time.monotonic() - self._step_started, self._step_started - self._started
+            timing = f"{seconds:.0f} s" + f", {before + seconds:.0f} s in all" * (before >= 1)
             doing = plain(f"{SPINNER[int(seconds * 10) % len(SPINNER)]} {one_line(self._doing, 60)}", "accent")
-            rows += ["", painter.clipped(doing, plain(f" · {seconds:.0f} s · esc interrupts", "muted"))]
+            rows += ["", painter.clipped(doing, plain(f" · {timing} · esc interrupts", "muted"))]
         return rows
+
+    def _begin_step(self, doing: str) -> None:
+        self._doing, self._step_started = doing, time.monotonic()
 
     def _follow_model(self, event: Event[Any]) -> None:
         match event:
@@ -191,10 +198,12 @@ class Activity:
                 self._input_size += len(event.text)
                 self._doing = f"Preparing {event.tool}" + f", {self._input_size // 1000} KB" * (self._input_size > 2000)
             case PreModelCall():
-                self._doing, self._input_size, self._streamed = "Waiting for the model", 0, False
+                self._begin_step("Waiting for the model")
+                self._input_size, self._streamed = 0, False
             case ModelRetry():
                 self._end_reply()
-                self._doing, self._streamed = "Waiting to try again", False
+                self._begin_step("Trying again")
+                self._streamed = False
                 again = f"retry {event.attempt} of {event.max_retries} in {event.delay:.1f} s"
                 self.transcript.note(f"{event.error} ({again})", "warning")
             case PostModelCall(message=reply):

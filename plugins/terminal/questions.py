@@ -8,7 +8,7 @@ from hookhost.events import Allow, Deny, PermissionRequest, TrustRequest, UserQu
 from .activity import Activity
 from .cards import Card
 from .dialogs import Dialog, Dialogs
-from .views import approval_views
+from .views import EXIT_PLAN, approval_views
 
 REFUSED = Deny("The user refused it.")
 MANY_LINES = 12
@@ -37,7 +37,8 @@ class Questions:
             views.append(View(body=f"To remember it allows: {rules}"))
         lines = sum(view.body.count("\n") + 1 for view in views if view.body)
         above = f" All {lines:,} lines are above." if lines > MANY_LINES else ""
-        dialog = Dialog(f"Allow this {request.tool} call?{above}", list(answers), "or say what to do instead")
+        question = "Go ahead with this plan?" if request.tool == EXIT_PLAN else f"Allow this {request.tool} call?"
+        dialog = Dialog(question + above, list(answers), "or say what to do instead")
         match await self._dialogs.ask(dialog, lambda: self._transcript.in_full(card, *views)):
             case [number, *_]:
                 return list(answers.values())[number]

@@ -9,6 +9,7 @@ from typing import Any
 from hookhost import ConfigError, Context, ToolResult, View, Workspace, call_subject
 from hookhost.events import PermissionRequest
 
+EXIT_PLAN = "exit_plan_mode"
 MAX_COMPARED_LINES = 3000  # difflib takes minutes on more
 MAX_COMPARED_BYTES = 500_000
 MARKS = {"pending": "- [ ] {}", "in_progress": "- [ ] **{}**", "completed": "- [x] ~~{}~~"}
@@ -42,6 +43,8 @@ async def approval_views(request: PermissionRequest, ctx: Context) -> list[View]
             main = View(body=changes(old, new, MAX_COMPARED_LINES), format="diff")
         case {"content": str(content), **others} if request.tool == "write":
             main = await _overwriting(str(others.get("file_path")), content, request, ctx)
+        case {"plan": str(plan), **others} if request.tool == EXIT_PLAN:
+            main = View(body=plan, format="markdown")
         case _:
             main, others = View(), request.input
     listed = (

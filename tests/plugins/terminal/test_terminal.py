@@ -125,6 +125,28 @@ def test_approval_shows_everything_and_keys_typed_earlier_do_not_answer_it(start
     assert (project / "notes.txt").read_text() == "same\nafter\n"
 
 
+def test_a_plan_is_put_to_the_user_as_a_plan(start, server):
+    server.reply(Call("exit_plan_mode", {"plan": "## Steps\n1. Edit **one** file."}), "Begun.")
+    terminal = start("--mode", "plan", "Plan it.")
+    terminal.see(ASKING)
+    assert {"  │ 1. Edit one file.", "Go ahead with this plan?"} <= set(terminal.rows)
+    terminal.send("")
+    terminal.idle_after("Begun.")
+    assert "acceptEdits" in terminal.text
+
+
+def test_the_spinner_times_the_step_that_it_names(start, server, project):
+    seen = threading.Event()
+    server.reply(WAIT_FOR_GO, Status(500), lambda _: seen.wait(60) and "Done.")
+    terminal = start(*BYPASS, "Go.")
+    terminal.until(lambda: re.search(r"Running · (?![01] )\d+ s", terminal.text))
+    (project / "go").touch()
+    terminal.see("Trying again · ")
+    step, in_all = re.search(r"Trying again · (\d+) s, (\d+) s in all", terminal.text).groups()
+    seen.set()
+    assert int(step) < int(in_all)
+
+
 def test_text_that_comes_back_to_the_editor_or_from_a_plugin_is_never_run(start, server, project, home):
     extension = """
 from hookhost import hookimpl
