@@ -113,6 +113,10 @@ class Link:
                 return f"It did not start within {seconds:g} s (mcp.start_timeout).{self._last_words()}"
             case ConnectionClosedError(__cause__=httpx2.HTTPError() as cause):
                 return self._reason(cause)
+            case OAuthError(__cause__=OAuthError(__cause__=httpx2.DecodingError()) as reworded):
+                return self._reason(reworded)
+            case OAuthError(__cause__=httpx2.DecodingError() as cause):
+                return f"{error}. {self._reason(cause)}"
             case ConnectionClosedError() if self._transport.status >= 400:
                 return f"It answered with HTTP {self._transport.status}."
             case ConnectionClosedError():

@@ -1,9 +1,11 @@
 """Signing in to a remote server. Only `hookhost mcp login` opens a browser; a run uses and refreshes its tokens."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import httpx2
 from mcp.client.oauth import (
     AuthContext,
     AuthorizationHandler,
@@ -23,8 +25,10 @@ from hookhost import ConfigError, RunFailedError
 
 from .connection import Connection
 from .entry import Entry
+from .limited import limit_body
 
 STORE = "mcp/oauth-v1"  # the folder's name holds the version of the format
+MAX_ANSWER_BYTES = 250_000  # just short of where the package would cut one off and say nothing
 
 
 def authorization(entry: Entry, home: Path | None, handler: AuthorizationHandler | None = None) -> UserAuth | None:
@@ -53,12 +57,18 @@ def authorization(entry: Entry, home: Path | None, handler: AuthorizationHandler
         authorization_handler=handler,
         client_metadata_url=given.client_metadata_url,
         server_settings=look_up,
+        http_client_factory=_http_client,
     )
     return app.auth(url, user_id="local")
 
 
+def _http_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(event_hooks={"response": [functools.partial(limit_body, MAX_ANSWER_BYTES)]})
+
+
 async def _issuer_of(url: str) -> str:
-    found = await OAuthApp("hookhost", store=InMemoryOAuthStore()).auth(url, user_id="local").discover()
+    app = OAuthApp("hookhost", store=InMemoryOAuthStore(), http_client_factory=_http_client)
+    found = await app.auth(url, user_id="local").discover()
     return found.authorization_server.issuer
 
 

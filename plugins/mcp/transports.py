@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from hookhost import ConfigError
 
 from .entry import Entry, check_headers
+from .limited import is_event_stream, limit_body
 from .lines import ENCODING, MAX_MESSAGE_BYTES
 
 KEPT_ERROR_BYTES = 4000
@@ -95,7 +97,7 @@ class Transport:
             headers=headers,
             auth=None if has_own else self._auth,
             timeout=httpx2.Timeout(30, read=None),  # each request has a limit of its own
-            event_hooks={"response": [note_status]},
+            event_hooks={"response": [note_status, functools.partial(limit_body, MAX_MESSAGE_BYTES)]},
         )
 
     def _end_stream(self) -> None:
@@ -191,31 +193,16 @@ class _HttpClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Unlike an event hook, this sees network errors, and no refusal that a fresh token overcomes."""
-        streamed = options.pop("stream", False)
         try:
-            response = await super().send(request, stream=True, **options)
-            if not (streamed and "text/event-stream" in response.headers.get("content-type", "").lower()):
-                response = await _read_within_limit(response)
+            response = await super().send(request, **options)
+            if not is_event_stream(response):
+                await response.aread()  # here, since the package hides why it could not read one
         except httpx2.RequestError:
             self._failed()
             raise
         if response.is_error:
             self._failed()
         return response
-
-
-async def _read_within_limit(response: httpx2.Response) -> httpx2.Response:
-    """The package limits an event of a stream, but reads any other answer whole."""
-    content = bytearray()
-    async with contextlib.aclosing(response):
-        async for piece in response.aiter_bytes():
-            content += piece
-            if len(content) > MAX_MESSAGE_BYTES:
-                raise httpx2.DecodingError(f"it has over {MAX_MESSAGE_BYTES:,} bytes")
-    response.headers.pop("content-encoding", None)
-    return httpx2.Response(
-        response.status_code, headers=response.headers, content=bytes(content), request=response.request
-    )
 
 
 async def _read_all(helper: asyncio.subprocess.Process) -> bytes:

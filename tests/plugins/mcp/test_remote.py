@@ -6,7 +6,8 @@ import json
 import socket
 import stat
 import sys
-from urllib.parse import urlencode
+import zlib
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 import uvicorn
@@ -15,6 +16,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from support import write_files
+
+BROWSER = f"{sys.executable} -c 'import sys, urllib.request; urllib.request.urlopen(sys.argv[1])' %s"
 
 
 def notes():
@@ -25,9 +28,9 @@ def notes():
 
 
 @contextlib.asynccontextmanager
-async def serving(app, port=0):
+async def serving(app, port=0, **options):
     with socket.create_server(("127.0.0.1", port)) as listening:
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=0))
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=0, **options))
         server.capture_signals = contextlib.nullcontext
         task = asyncio.create_task(server.serve([listening]))
         try:
@@ -156,8 +159,7 @@ class Guarded:
 
 
 async def test_only_login_opens_a_browser_and_runs_refresh_its_tokens(kit, cli, monkeypatch, warnings):
-    browser = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
-    monkeypatch.setenv("BROWSER", f"{sys.executable} -c '{browser}' %s")
+    monkeypatch.setenv("BROWSER", BROWSER)
     async with serving(guarded := Guarded()) as port:
         write_files(kit.home, {"config.toml": f'[mcp.servers.notes]\nurl = "http://127.0.0.1:{port}/mcp"'})
         async with kit.open("mcp") as live:
@@ -186,3 +188,60 @@ async def test_a_machine_signs_in_with_its_own_secret(kit):
         async with kit.open("mcp") as live:
             assert (await live.call("mcp__notes__latest", {})).text == "Buy milk."
     assert guarded.grants == ["client_credentials"]
+
+
+def padded(inner, path, encoding, size, kind=None):
+    """Adds spaces to the answers at one path."""
+
+    async def app(scope, receive, send):
+        packer = zlib.compressobj(1, wbits=31)
+
+        async def pad(message):
+            if message["type"] == "http.response.start":
+                changed = {b"content-encoding": encoding.encode(), b"content-length": None}
+                headers = dict(message["headers"]) | changed | ({b"content-type": kind} if kind else {})
+                return await send(message | {"headers": [each for each in headers.items() if each[1]]})
+            body = message["body"] + b" " * size
+            return await send(
+                message | {"body": packer.compress(body) + packer.flush() if encoding == "gzip" else body}
+            )
+
+        await inner(scope, receive, pad if scope.get("path") == path else send)
+
+    return app
+
+
+@pytest.mark.parametrize(
+    ("path", "limit", "encoding"),
+    [
+        ("/mcp", 50_000_000, "gzip"),  # the refusal that asks for a token
+        ("/.well-known/oauth-authorization-server", 250_000, "identity"),
+        ("/registration", 250_000, "gzip"),
+        ("/token", 250_000, "gzip"),
+    ],
+)
+async def test_each_answer_while_signing_in_has_a_limit(cli, home, monkeypatch, path, limit, encoding):
+    monkeypatch.setenv("BROWSER", BROWSER)
+    async with serving(padded(Guarded(), path, encoding, limit + 1, b"text/event-stream")) as port:
+        write_files(home, {"config.toml": f'[mcp.servers.notes]\nurl = "http://127.0.0.1:{port}/mcp"'})
+        done = await asyncio.to_thread(cli, "mcp", "login", "notes", status=1)
+    assert f"it has over {limit:,} bytes" in done.stderr
+
+
+async def test_signing_in_goes_through_the_environments_proxy_and_takes_a_compressed_answer(kit, monkeypatch):
+    inner, proxied = padded(Guarded(), "/token", "gzip", 200_000), set()
+
+    async def app(scope, receive, send):
+        if scope.get("path", "").startswith("http:"):  # as a proxy is asked
+            proxied.add(path := urlsplit(scope["path"]).path)
+            scope = scope | {"path": path, "raw_path": path.encode()}
+        await inner(scope, receive, send)
+
+    async with serving(app, http="h11") as port:
+        monkeypatch.setenv("http_proxy", base := f"http://127.0.0.1:{port}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        oauth = {"grant": "client_credentials", "client_id": "one", "client_secret": "SECRET-one", "issuer": base}
+        async with kit.open("mcp", settings={"mcp.servers": {"notes": {"url": f"{base}/mcp", "oauth": oauth}}}) as live:
+            assert (await live.call("mcp__notes__latest", {})).text == "Buy milk."
+    assert {"/mcp", "/token"} <= proxied
