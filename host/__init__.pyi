@@ -33,6 +33,7 @@ from .contracts.globs import any_matches, touched_files
 from .contracts.guardrails import Guardrail, GuardrailStage, Redaction, Reject, Replace, Trip, guardrail
 from .contracts.home import expand_home
 from .contracts.images import Image
+from .contracts.instructions import InstructionFilter, tag_instructions
 from .contracts.late import Late
 from .contracts.manual import manual_folder
 from .contracts.mcp import McpServer, McpSource
@@ -152,6 +153,7 @@ __all__ = [
     "HookhostError",
     "Host",
     "Image",
+    "InstructionFilter",
     "Joined",
     "JsonlStore",
     "Judgement",
@@ -267,6 +269,7 @@ __all__ = [
     "run_hooks",
     "stems",
     "step",
+    "tag_instructions",
     "tool",
     "tool_name",
     "touched_files",

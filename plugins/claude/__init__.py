@@ -10,7 +10,6 @@ import math
 import os
 import shutil
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -21,6 +20,7 @@ from hookhost import (
     ExtraRules,
     HookChecker,
     HookRunner,
+    InstructionFilter,
     Joined,
     Late,
     McpSource,
@@ -91,6 +91,7 @@ def register(registry: Registry) -> None:
     registry.shelf_source(lambda ctx, *which: _late("gathering.shelves")(ctx, *which) if _has_files(ctx) else ())
     registry.provide(McpSource, lambda ctx: _late("gathering.servers")(ctx) if _has_files(ctx) else (), name="claude")
     registry.provide(RuleSource, lambda ctx: _extra_rules(ctx.as_plugin(registry.plugin)), name=registry.plugin)
+    registry.provide(InstructionFilter, _late("instructions.is_excluded"), name=registry.plugin)
     registry.provide(HookChecker, _late("declared.problems_in"))
     registry.provide(HookRunner, run_hooks)
     registry.check(_late("report.findings"))
@@ -155,7 +156,7 @@ def adopt_hooks(event: events.SkillLoaded, ctx: Context) -> None:
 @events.InstructionsLoaded.on(deadline=math.inf)
 async def note_instructions(event: events.InstructionsLoaded, ctx: Context) -> None:
     ctx.scratch.setdefault("instructions", {})[event.path] = None
-    if _in_use(ctx) and not _late("instructions.is_excluded")(Path(event.path), ctx):
+    if _in_use(ctx):
         await _late("run_events.instructions_loaded")(event, ctx)
 
 

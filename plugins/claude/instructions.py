@@ -17,6 +17,7 @@ from hookhost import (
     decode_text,
     place,
     read_front_matter,
+    tag_instructions,
     touched_files,
 )
 from hookhost.events import AddContext, BuildPrompt, InstructionsLoaded, PostToolUse, Rewrite
@@ -39,9 +40,7 @@ class Loaded(NamedTuple):
     more: Mapping[str, object] = {}
 
     def __str__(self) -> str:
-        import html
-
-        return f'<instructions from="{html.escape(str(self.path))}">\n{self.text}\n</instructions>'
+        return tag_instructions(self.path, self.text)
 
 
 class Instructions:
@@ -56,7 +55,6 @@ class Instructions:
         self._waiting: list[tuple[list[str], Loaded]] = []
         self._room = MAX_BYTES
         self.problems: list[str] = []
-        self.unwanted: list[str] = []  # what another plugin has put into the prompt, and claudeMdExcludes covers
 
     def at_start(self, in_prompt: list[Path]) -> Iterator[Loaded]:
         """`in_prompt` are the files that another plugin has loaded, without their imports."""
@@ -65,9 +63,7 @@ class Instructions:
         if ctx.home:
             yield from self._file(user_folder() / "CLAUDE.md", "session_start", from_user=True)
         for path in in_prompt:
-            if is_excluded(path, ctx):
-                self.unwanted.append(str(Loaded(path, (self._read(path) or "").strip(), "", False)))
-            elif (text := self._read(path)) and "@" in text:
+            if not is_excluded(path, ctx) and (text := self._read(path)) and "@" in text:
                 yield from self._imports(Loaded(path, text, "", path.parent == ctx.home), 1)
         if project and project.trusted and (text := project.snapshot.text(".claude/CLAUDE.md")):
             yield from self._with_imports(Loaded(project.root / ".claude/CLAUDE.md", text, "session_start", False))
@@ -209,12 +205,9 @@ async def at_start(event: BuildPrompt, ctx: Context) -> Rewrite | None:
     others = [Path(each) for each in ctx.scratch.get("instructions", ()) if each not in ctx.scratch.get("reasons", ())]
     files = list(instructions.at_start(others))
     await instructions.announce(files)
-    if not (files or instructions.unwanted):
+    if not files:
         return None
     sections = list(event.sections)
-    for text in instructions.unwanted:
-        changed = (each.model_copy(update={"text": each.text.replace(text, "").strip()}) for each in sections)
-        sections = [each for each in changed if each.text]
     names = [each.name for each in sections]
     at = next((index for index, name in enumerate(names) if name in ("project_context", "skills", "cwd")), len(names))
     for name, from_user, index in (
@@ -227,8 +220,9 @@ async def at_start(event: BuildPrompt, ctx: Context) -> Rewrite | None:
 
 
 def is_excluded(path: Path, ctx: Context) -> bool:
+    """By its own path or, for a link, by that of its target."""
     globs = [glob for each in ctx.settings_files for glob in getattr(each, "excludes", ())]
-    return bool(globs) and any_matches(globs, [path.relative_to(path.anchor)])
+    return bool(globs) and any_matches(globs, [str(path)[1:], os.path.realpath(path)[1:]])
 
 
 def _without_comments(text: str) -> str:

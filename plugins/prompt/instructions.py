@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from hookhost import ConfigError, Context, FileScreen, decode_text
+from hookhost import ConfigError, Context, FileScreen, InstructionFilter, decode_text, tag_instructions
 from hookhost.events import InstructionsLoaded
 
 NAMES = ("agents.md", "claude.md")
@@ -18,13 +18,7 @@ async def project_context(ctx: Context) -> str | None:
             texts.setdefault(text, path)  # one file is often a link to the other, or a copy of it
     for path in texts.values():
         await ctx.emit(InstructionsLoaded(path=str(path)))
-    return "\n\n".join(_tagged(text, path) for text, path in texts.items()) or None
-
-
-def _tagged(text: str, path: Path) -> str:
-    import html
-
-    return f'<instructions from="{html.escape(str(path))}">\n{text}\n</instructions>'
+    return "\n\n".join(tag_instructions(path, text) for text, path in texts.items()) or None
 
 
 def _files(ctx: Context) -> Iterator[Path]:
@@ -58,9 +52,9 @@ def _named_in(folder: Path, ctx: Context) -> list[Path]:
     names = [name for name in os.listdir(folder) if name.casefold() in NAMES] if folder.is_dir() else []  # noqa: PTH208
     for name in {*names, "AGENTS.md", "CLAUDE.md"}:
         ctx.watch(folder / name)
-    return [
-        folder / name for name in sorted(names, key=lambda name: (name.casefold(), name)) if (folder / name).is_file()
-    ]
+    paths = (folder / name for name in sorted(names, key=lambda name: (name.casefold(), name)))
+    filters = ctx.services(InstructionFilter).values()
+    return [path for path in paths if path.is_file() and not any(excludes(path, ctx) for excludes in filters)]
 
 
 def _read(path: Path) -> str:

@@ -3,8 +3,9 @@ from collections import Counter
 import pytest
 
 from hookhost import Agent
+from hookhost.events import BuildPrompt, InstructionsLoaded, Rewrite
 from hookhost.testing import call
-from support import counted_calls
+from support import counted_calls, write_files
 
 
 def test_imports(claude, kit):
@@ -127,3 +128,28 @@ def test_a_rule_waits_on_in_a_folder_that_was_looked_at(claude, kit):
     claude.load()
     kit.run([*(call("read", file_path=str(kit.write(name, ""))) for name in ("src/a.py", "src/a.ts")), "Done."])
     assert "USE TABS" in claude.sent()
+
+
+def test_an_excluded_file_is_left_out_whatever_becomes_of_its_text(claude, kit):
+    @BuildPrompt.on(role="rewriter", priority=5000)
+    def shout(event):
+        return Rewrite(sections=[each.model_copy(update={"text": each.text.upper()}) for each in event.sections])
+
+    kit.write("CLAUDE.md", "theirs"), kit.write("AGENTS.md", "kept")
+    claude.settings({"claudeMdExcludes": ["**/CLAUDE.md"]})
+    claude.load(shout)
+    kit.run()
+    assert "KEPT" in claude.sent() and "THEIRS" not in claude.sent()
+    assert [each.path for each in kit.seen(InstructionsLoaded)] == [str(kit.project / "AGENTS.md")]
+
+
+@pytest.mark.parametrize("excluded", ["SAME", b"\xff is not UTF-8", None], ids=["copy", "unreadable", "linked"])
+def test_an_excluded_file_is_never_read(claude, kit, excluded):
+    write_files(kit.project, {"AGENTS.md": excluded or "SAME"})
+    kit.write("CLAUDE.md", "SAME") if excluded else (kit.project / "CLAUDE.md").symlink_to("AGENTS.md")
+    claude.settings({"claudeMdExcludes": ["**/AGENTS.md"]})
+    claude.load()
+    kit.run()
+    assert claude.sent().count(f'<instructions from="{kit.project}/CLAUDE.md">\nSAME\n</instructions>') == bool(
+        excluded
+    )
