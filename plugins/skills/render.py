@@ -9,7 +9,7 @@ from pathlib import Path
 from hookhost import ConfigError, Context, Image, RunBlockedError, RunFailedError, Text, run_hooks
 
 from .skill import SHELLS, Skill
-from .template import Filler, examples, mentions, pieces
+from .template import Filler, mentions, pieces
 
 MAX_MENTIONS = 50
 # For these, status 1 is an answer: nothing matched, or something differs.
@@ -36,12 +36,12 @@ def variables(skill: Skill, ctx: Context) -> dict[str, Callable[[], object]]:
 async def render(skill: Skill, filler: Filler, ctx: Context, *, by_model: bool) -> str:
     # A guide to commands speaks of $ARGUMENTS in its prose too. Unless it says that it takes some, they follow it.
     takes = skill.kind == "command" or "argument-hint" in skill.header or "arguments" in skill.header
-    prose = filler.text if takes or not examples(skill.body) else filler.variables
+    prose = filler.text if takes or not skill.examples else filler.variables
     # Every command is filled in first, so that none runs if a later one cannot.
     with _naming(skill):
         parts = [
             (prose(text) + example, command and filler.command(command, powershell=skill.shell == "powershell"))
-            for text, command, example in pieces(skill.body)
+            for text, command, example in pieces(skill.body, skill.examples)
         ]
     return "".join([text + (await _output_of(each, skill, ctx, by_model) if each else "") for text, each in parts])
 

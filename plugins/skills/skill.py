@@ -74,6 +74,13 @@ class Skill:
         return self._read().body
 
     @functools.cached_property
+    def examples(self) -> list[tuple[int, int]]:
+        """Where in the body they start and end."""
+        from .template import find_examples
+
+        return find_examples(self.body)
+
+    @functools.cached_property
     def description(self) -> str:
         text = f"{self.header.text('description') or _first_line(self.body)} {self.header.text('when_to_use')}"
         return " ".join(text.split())[:MAX_DESCRIPTION]

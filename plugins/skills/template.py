@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from hookhost import ConfigError
 
+Span = tuple[int, int]
+
 MAX_PLACEHOLDERS = 1000
 MAX_COMMANDS = 100
 MAX_FILLED = 5_000_000  # characters
@@ -134,17 +136,18 @@ class Piece(NamedTuple):
     example: str = ""
 
 
-def examples(body: str) -> list[re.Match[str]]:
+def find_examples(body: str) -> list[Span]:
     """A body that quotes a command's front matter teaches how to write one, so its fences of Markdown are examples."""
     fences = [each for each in _FENCE.finditer(body) if each[2] != "!"]
     quoted = [each for each in fences if _COMMAND_FIELD.search(each[3])]
     starts = {each.start() for each in quoted}
-    return quoted and [each for each in fences if each.start() in starts or each[2].casefold() in ("markdown", "md")]
+    shown = (each for each in fences if each.start() in starts or each[2].casefold() in ("markdown", "md"))
+    return [each.span() for each in shown] if quoted else []
 
 
-def pieces(body: str) -> Iterator[Piece]:
+def pieces(body: str, examples: Sequence[Span]) -> Iterator[Piece]:
     position = count = 0
-    for start, end in (*(each.span() for each in examples(body)), (len(body), len(body))):
+    for start, end in (*examples, (len(body), len(body))):
         for match in (each for each in _INLINE.finditer(body, position, start) if each.lastindex != 1):
             if (count := count + 1) > MAX_COMMANDS:
                 raise ConfigError(f"it has over {MAX_COMMANDS} inline commands.")
@@ -161,7 +164,7 @@ def mentions(body: str) -> list[str]:
 def counts_from_one(body: str) -> bool:
     """Older files have `$1` for the first argument."""
     numbers = {match[4] for match in _PLACEHOLDER.finditer(body) if not match[1]}
-    return not examples(body) and "1" in numbers and "0" not in numbers
+    return "1" in numbers and "0" not in numbers
 
 
 def _open_quote(shell: str) -> str | None:

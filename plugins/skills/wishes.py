@@ -63,12 +63,13 @@ class Wishes:
     def _note_the_rest(self, skill: Skill) -> None:
         header = self._header
         takes_arguments = skill.kind == "command" or "argument-hint" in header
+        one_based = takes_arguments and not skill.examples and counts_from_one(skill.body)
         notes = {
             "tools: only an agent has this field. Use allowed-tools or disallowed-tools.": "tools" in header,
             "background: it has no effect without `context: fork`.": "background" in header and not skill.forks,
             "agent: it has no effect without `context: fork`.": "agent" in header and not skill.forks,
             "paths: it has no effect on a command.": "paths" in header and skill.kind == "command",
-            "It has $1 but no $0, and $0 is the first argument.": takes_arguments and counts_from_one(skill.body),
+            "It has $1 but no $0, and $0 is the first argument.": one_based,
         }
         self.notes += hook_problems(header, self._ctx)
         self.notes += [note for note, applies in notes.items() if applies]

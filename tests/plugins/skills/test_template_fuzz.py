@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from hookhost import ConfigError
-from hookhost_plugins.skills.template import Filler, counts_from_one, mentions, pieces
+from hookhost_plugins.skills.template import Filler, counts_from_one, find_examples, mentions, pieces
 
 PLACEHOLDERS = ["$0", "$1", "$ARGUMENTS", "$ARGUMENTS[1]", "$file", "${file}", "$file-old", "${DIR}", "$" + "9" * 12]
 PIECES = [*PLACEHOLDERS, *"\n\n  \t\\\"'`$!@#(){}[]<;|\0é字٣", "!`", "\n```!\n", "\n```\n", "~~~", "$(", "<<", "a"]
@@ -18,7 +18,8 @@ HOSTILE = [*"\n \\\"'`$;&|()<>*#!", "$(touch ran)", "`touch ran`", "; touch ran;
 def fill(body, arguments):
     filler = Filler(arguments, ["file", "mode"], {"DIR": lambda: "/a b"})
     counts_from_one(body)
-    filled = [(filler.text(text), command and filler.command(command)) for text, command, _ in pieces(body)]
+    parts = pieces(body, find_examples(body))
+    filled = [(filler.text(text), command and filler.command(command)) for text, command, _ in parts]
     return filled, [filler.path(each) for each in mentions(body)]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from hookhost import ConfigError, RunBlockedError, RunFailedError
 from hookhost.testing import call
-from support import picture, write_files
+from support import counted_calls, picture, write_files
 
 
 @pytest.fixture
@@ -126,6 +126,14 @@ async def test_the_examples_in_a_guide_to_commands_stay_as_they_are_written(go, 
     run, shown = await go("/guide a b", mode="bypassPermissions"), GUIDE.replace("!`echo real`", "real")
     assert run.sent[0].endswith("ARGUMENTS: a b") and shown in run.sent[1]
     assert await expand(GUIDE, "a b", mode="bypassPermissions") == shown.replace("$ARGUMENTS", "a b")
+
+
+@pytest.mark.parametrize("file", ["skills/guide/SKILL.md", "commands/guide.md"])
+async def test_one_use_looks_for_examples_once(go, home, file):
+    write_files(home, {file: GUIDE})
+    with counted_calls() as calls:
+        await go("/guide a b", mode="bypassPermissions")
+    assert calls["hookhost_plugins.skills.template.find_examples"] == 1
 
 
 async def test_in_any_other_body_a_fence_of_markdown_is_filled_in(expand):
