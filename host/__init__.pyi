@@ -65,7 +65,7 @@ from .contracts.permissions import (
 from .contracts.printable import printable
 from .contracts.ranking import rank, stems
 from .contracts.screen import EntryRenderer, KeyBinding, StatusItem, Submit, Theme, ToolRenderer, View
-from .contracts.services import HookRunner, Keepsake, WorkflowRunner, Workspace, run_hooks
+from .contracts.services import HookEvent, HookRunner, Keepsake, WorkflowRunner, Workspace, run_hooks
 from .contracts.skills import SkillIndex
 from .contracts.subjects import call_subject
 from .contracts.teams import Delegator, Handoff, Until
@@ -149,6 +149,7 @@ __all__ = [
     "Handoff",
     "HeldCall",
     "HookChecker",
+    "HookEvent",
     "HookRunner",
     "HookhostError",
     "Host",

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
+
+from ..errors import ConfigError, choices
 
 if TYPE_CHECKING:
     from ..loop.context import Context
@@ -29,14 +31,22 @@ class Keepsake(Protocol):
     def __call__(self, path: Path, /) -> bool: ...
 
 
+HookEvent = Literal[
+    "Elicitation", "ElicitationResult", "PreModelSwitch", "PreSkillShellCommand", "SessionEnd", "TaskCompleted",
+    "TaskCreated", "WorktreeCreate", "WorktreeRemove",
+]  # fmt: skip
+
+
 class HookRunner(Protocol):
     """Runs the user's hooks on something that another plugin is about to do. `run_hooks` asks it."""
 
-    async def __call__(self, event: str, fields: Mapping[str, Any], ctx: "Context", /) -> Mapping[str, Any]: ...
+    async def __call__(self, event: HookEvent, fields: Mapping[str, Any], ctx: "Context", /) -> Mapping[str, Any]: ...
 
 
-async def run_hooks(ctx: "Context", event: str, /, **fields: Any) -> Mapping[str, Any]:
+async def run_hooks(ctx: "Context", event: HookEvent, /, **fields: Any) -> Mapping[str, Any]:
     """What hooks answer, which is nothing if there are none. Raises `RunBlockedError` if one refuses."""
+    if event not in (known := get_args(HookEvent)):  # or a guard would never run, and nobody would know
+        raise ConfigError(f"run_hooks has no event named {event}.{choices(event, known)}")
     runner = ctx.services(HookRunner).get("default")
     return await runner(event, fields, ctx) if runner else {}
 

@@ -19,6 +19,7 @@ from hookhost import (
     Data,
     ExtraRules,
     HookChecker,
+    HookEvent,
     HookRunner,
     InstructionFilter,
     Joined,
@@ -78,7 +79,7 @@ class Settings(Data):
 
 @hookimpl
 def register(registry: Registry) -> None:
-    async def run_hooks(event: str, fields: Mapping[str, Any], ctx: Context) -> Any:
+    async def run_hooks(event: HookEvent, fields: Mapping[str, Any], ctx: Context) -> Any:
         own = ctx.as_plugin(registry.plugin)
         if event == "SessionEnd":  # which comes between runs
             if running := own.lasting.get(RUNNING):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hookhost import AssistantMessage, ConfigError, Context, MessageEntry, Model, RunBlockedError, Usage
+from hookhost import AssistantMessage, ConfigError, Context, HookEvent, MessageEntry, Model, RunBlockedError, Usage
 from hookhost.events import ModelSwitch
 
 from .answers import Answer, joined
@@ -15,7 +15,7 @@ from .sessions import Session, announce, fire_event, warn_of_blocks
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
-async def answer(event: str, fields: Mapping[str, Any], ctx: Context) -> Mapping[str, Any]:
+async def answer(event: HookEvent, fields: Mapping[str, Any], ctx: Context) -> Mapping[str, Any]:
     """The `HookRunner`."""
     if ctx.rehearsing or not hooks_in_force(ctx):
         return {}

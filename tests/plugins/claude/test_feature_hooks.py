@@ -5,10 +5,11 @@ import json
 import re
 import subprocess
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
-from hookhost import Agent, RunBlockedError, hookimpl
+from hookhost import Agent, Context, HookEvent, RunBlockedError, hookimpl, run_hooks
 from hookhost.events import Answer, TextDelta, UserQuestion
 from hookhost.testing import FakeModel, call
 from support import results_of, until, written
@@ -242,3 +243,18 @@ def test_a_question_that_no_hook_answers_is_announced(claude, kit):
     kit.call("mcp__notes__ask", FORM, interactive=True)
     kit.unload()
     assert [each["notification_type"] for each in claude.inputs()] == ["elicitation_dialog"]
+
+
+def test_a_plugin_that_misspells_an_event_is_told_so(kit):
+    async def plan(ctx: Context) -> None:
+        """Make a task."""
+        await run_hooks(ctx, "TaskCreate")
+
+    kit.load(agent=Agent(tools=[plan]))
+    assert "no event named TaskCreate. Did you mean TaskCreated?" in kit.call("plan", {}).text
+
+
+def test_each_event_that_a_plugin_can_name_takes_hooks(claude, kit):
+    claude.hooks(**dict.fromkeys(get_args(HookEvent), "true"))
+    kit.run()
+    assert claude.said() == ""
