@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hookhost import ConfigError, Confinement, RunBlockedError, hookimpl, tool
+from hookhost import Agent, ConfigError, Confinement, RunBlockedError, hookimpl, tool
 from hookhost.events import PreToolUse, Rewrite
 from hookhost.testing import call
 from support import is_running, wait_until, written
@@ -326,3 +326,11 @@ def test_an_approval_can_add_rules_and_set_the_mode_for_the_session(claude, kit)
     assert "Only the user can choose" in claude.said() and "is not a rule" in claude.said()
     assert not kit.call("write", {"file_path": "a", "content": ""}).is_error and not claude.touches()
     assert not kit.call("bash", {"command": "python3 -V"}).is_error and len(claude.inputs()) == 1
+
+
+def test_an_agents_own_hooks_begin_with_a_handoff_to_it(claude, kit):
+    hooks = json.dumps(claude.table(PreToolUse=claude.record))
+    guarded = Agent(name="guarded", tools=["*"], front_matter={"hooks": hooks})
+    kit.load("agents", "claude", "coding", agent=Agent(tools=["*"], handoffs=[guarded]))
+    kit.run([call("bash", command="echo 1"), call("transfer_to_guarded"), call("bash", command="echo 2"), "Done."])
+    assert [each["tool_input"]["command"] for each in claude.inputs()] == ["echo 2"]

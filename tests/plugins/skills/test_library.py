@@ -5,6 +5,7 @@ import pytest
 from hookhost import Agent, ConfigError, Host, SkillIndex, hookimpl
 from hookhost.testing import FakeModel, call
 from support import write_files
+from support.streams import Call
 
 
 def skill(description, fields="", body="Do it."):
@@ -214,3 +215,12 @@ def test_the_listing_gives_sources_costs_and_reasons(cli, home, project, trust):
         "Did you mean disable-model-invocation?",
     ):
         assert expected in text
+
+
+def test_hookhost_run_searches_many_skills_and_loads_what_it_finds(cli, server, home):
+    write_files(home, {f"skills/s{each}/SKILL.md": skill(f"Does task number {each} well.") for each in range(400)})
+    write_files(home.parent, {".agents/skills/sheets/SKILL.md": skill("处理电子表格文件", "", "SHEETS BODY")})
+    server.reply([Call("skill_search", {"query": "表格"})], [Call("skill", {"skill": "sheets"})], "Done.")
+    cli("run", "Go.")
+    first, found, loaded = server.requests
+    assert "number 7" not in first and "- sheets: " in found and "SHEETS BODY" not in found and "SHEETS BODY" in loaded
