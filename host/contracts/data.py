@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
@@ -17,6 +18,16 @@ class Data(BaseModel):
     """A frozen model. Its validator is built on first use, so defining one costs little at start-up."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Stored(Data):
+    """Data that a long session holds by the thousand.
+
+    pydantic gives each object a set of the fields that were given, which is half of its memory. A log has them all, so
+    the set is dropped as it is assigned. A built-in function does that at a tenth of the cost of one of ours.
+    """
+
+    __pydantic_fields_set__ = property(lambda self: set(vars(self)), operator.is_)  # type: ignore[assignment, arg-type]
 
 
 def clean_text(text: str) -> str:

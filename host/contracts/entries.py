@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
-from .data import CleanText, Data, JsonObject, JsonValue
+from .data import CleanText, Data, JsonObject, JsonValue, Stored
 from .messages import Message, ToolResult, Usage
 from .tools import Effect, ToolSpec
 
@@ -28,7 +28,7 @@ class Section(Data):
     plugin: str
 
 
-class Verdict(Data):
+class Verdict(Stored):
     """One handler's word on one call. `rules` are permission rules that would let the call run."""
 
     decision: Decision
@@ -71,7 +71,7 @@ class SessionHeader(Data):
     started_by_call: str | None = None
 
 
-class BaseEntry(Data):
+class BaseEntry(Stored):
     """A node of the session's tree. The session fills in these three fields."""
 
     id: str

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 from pydantic import Field
 from pydantic_core import core_schema
 
-from .data import CleanText, Data, JsonObject, JsonValue, UnlessJson
+from .data import CleanText, JsonObject, JsonValue, Stored, UnlessJson
 from .images import Image
 from .tools import ToolSpec
 
 StopReason = Literal["end", "tool_use", "length", "refusal", "pause"]
 
 
-class Text(Data):
+class Text(Stored):
     type: Literal["text"] = "text"
     text: CleanText
 
 
-class Thinking(Data):
+class Thinking(Stored):
     """A model's reasoning. Only the model that wrote it sees it again, from `raw`, the provider's own form."""
 
     type: Literal["thinking"] = "thinking"
@@ -26,14 +26,14 @@ class Thinking(Data):
     raw: JsonObject | None = None
 
 
-class Opaque(Data):
+class Opaque(Stored):
     """A block that only its provider understands. It is replayed to the model that wrote it."""
 
     type: Literal["opaque"] = "opaque"
     raw: JsonObject
 
 
-class ToolCall(Data):
+class ToolCall(Stored):
     """A model's request to run a tool. With `error` set it never runs, and that text is its result."""
 
     type: Literal["tool_call"] = "tool_call"
@@ -67,7 +67,7 @@ else:
     )
 
 
-class Usage(Data):
+class Usage(Stored):
     """The four token counts are disjoint: `input_tokens` leaves out what the cache read or wrote."""
 
     input_tokens: int = 0
@@ -88,7 +88,7 @@ class Usage(Data):
         return Usage(**{field: count + getattr(other, field) for field, count in vars(self).items()})
 
 
-class _WithContent(Data):
+class _WithContent(Stored):
     @property
     def text(self) -> str:
         """The text blocks, joined."""

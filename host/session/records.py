@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,7 +16,6 @@ from pydantic_core import from_json
 
 from ..contracts.entries import CustomEntry, Entry, SessionHeader
 from .lazy import BULKY, Node, Stub
-from .slimming import slimmed
 
 BUFFER = 1 << 20
 MAX_LINE_BYTES = 200_000_000
@@ -38,10 +37,11 @@ def read_nodes(path: Path, file: BinaryIO, damage: list[str], *, lazily: bool = 
     """`lazily` leaves what is bulky, and older than the last change of context, in the file. It is only checked."""
     boundary = _last(file, "context") if lazily else 0
     source = _Source(file) if boundary else None
+    parse = _parser()
     for position, (number, offset, line) in enumerate(_lines(file)):
         try:
             stub = source.stub(offset, line) if source and offset < boundary else None
-            yield stub or _parse(line)
+            yield stub or parse(line)
         except ValueError:
             if position > 0:
                 damage.append(f"{path}: line {number} is damaged and was skipped.")
@@ -52,7 +52,7 @@ def read_messages(file: BinaryIO) -> Iterator[Entry]:
     for _, _, line in _lines(file):
         if b'"message"' in line:
             with contextlib.suppress(ValueError):
-                yield _parse(line)
+                yield _parser()(line)
 
 
 def read_title(file: BinaryIO) -> str:
@@ -79,7 +79,7 @@ class _Source:
 
     def __call__(self, stub: Stub) -> Entry:
         try:
-            return _parse(os.pread(self._fd, stub.size, stub.offset))
+            return _parser()(os.pread(self._fd, stub.size, stub.offset))
         except ValidationError:  # sound JSON, but no entry. It has its place in the tree by now.
             return CustomEntry(id=stub.id, parent_id=stub.parent_id, time=0, plugin="host", kind="damaged")
 
@@ -109,10 +109,6 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
             yield number, end - len(line), line
 
 
-def _parse(line: bytes) -> Entry:
-    return slimmed(_entry_adapter().validate_json(line))
-
-
 @functools.cache
-def _entry_adapter() -> TypeAdapter[Entry]:
-    return TypeAdapter(Entry)
+def _parser() -> Callable[[bytes], Entry]:
+    return TypeAdapter[Entry](Entry).validator.validate_json

@@ -11,7 +11,6 @@ from ..contracts.messages import UserMessage
 from .lazy import Entries
 from .projection import Projection
 from .restore import project
-from .slimming import slimmed
 from .tree import SessionTree, new_id
 
 
@@ -49,7 +48,7 @@ class Session:
 
     async def append(self, kind: type[Entry], /, **fields: Any) -> Entry:
         async with self._appending:
-            entry = slimmed(kind(id=new_id(), parent_id=self.leaf, time=time.time(), **fields))
+            entry = kind(id=new_id(), parent_id=self.leaf, time=time.time(), **fields)
             if self.drafting and self.is_new and _is_preparation(entry):
                 self._unwritten.append(entry)
             else:
