@@ -23,7 +23,7 @@ from pathlib import Path
 from PIL import Image as Pillow
 from pydantic import TypeAdapter
 
-from hookhost import Agent, Entry, Host, Image, ToolCall, UserMessage
+from hookhost import Agent, AssistantMessage, Entry, Host, ToolCall, Usage, UserMessage
 from hookhost.events import Rewrite, ToolStart, TransformContext
 from hookhost.testing import FakeModel, call
 
@@ -65,15 +65,17 @@ def source(chance, size):
 
 def picture(chance):
     Pillow.frombytes("RGB", (500, 500), chance.randbytes(750_000)).save(file := io.BytesIO(), "PNG")
-    return Image.from_bytes(file.getvalue())
+    return file.getvalue()
 
 
 async def write_session(home, project, result_size, compact_every):
-    """With the host's own loop, so that the log holds all that a real one does."""
+    """By the coding agent, with the default plugins and real files, so that the log holds all that a real one does."""
     chance = random.Random(1)
 
-    def read(file_path: str):
-        return source(chance, result_size) if result_size else picture(chance)
+    def new_file(turn):
+        path = project / (f"module_{turn}.py" if result_size else f"screen_{turn}.png")
+        path.write_bytes(source(chance, result_size).encode() if result_size else picture(chance))
+        return path.name
 
     def written():
         return sum(each.stat().st_size for each in home.glob("sessions/*/*.jsonl"))
@@ -83,11 +85,14 @@ async def write_session(home, project, result_size, compact_every):
         while written() < SIZE:
             for _ in range(9 if result_size else 1):
                 turn += 1
-                input = {"file_path": f"src/module_{turn}.py"}
+                input = {"file_path": new_file(turn)}
                 yield ["I will read the next file.", ToolCall(id=f"toolu_{turn:024}", name="read", input=input)]
             run.follow_up("Go on with the next part.")
             yield "That part is done."
-        yield "All done."
+        # Only now does the model say how large the context is, so that it is the resume that finds it too large.
+        yield (
+            "All done." if compact_every else AssistantMessage(content="All done.", usage=Usage(input_tokens=SIZE // 4))
+        )
 
     @TransformContext.on
     def compact(event):
@@ -97,8 +102,9 @@ async def write_session(home, project, result_size, compact_every):
 
     model = FakeModel(replies())
     model.calls = collections.deque(maxlen=1)
-    async with Host(plugins=[compact], store=home / "sessions") as host:
-        run = host.start(Agent(model=model, tools=[read]), "Read the code.", cwd=project)
+    async with Host(home=home, project=project, store=home / "sessions", extra_plugins=[compact]) as host:
+        agent = Agent(name="hookhost", model=model, preset="coding", tools=["*"])
+        run = host.start(agent, "Read the code.", cwd=project, max_turns=SIZE)
         await run
 
 

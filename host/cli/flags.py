@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from ..contracts.entries import SessionStore
 from ..contracts.model import Effort
 from ..errors import ConfigError
 from ..loop.host import Host
@@ -111,9 +113,12 @@ class Flags:
 
     async def options(self) -> RunOptions:
         checks = {"agents.until": self.until, "agents.rounds": self.rounds}
+        session = self.resume or (await latest_session(self._store, Path.cwd()) if self._store else None)
+        if self._store and session:
+            await _read_ahead(self._store, session)
         return RunOptions(
             images=self.image or (),
-            session=self.resume or (await latest_session(self._store, Path.cwd()) if self._store else None),
+            session=session,
             start_with=self.agent,
             fork=self.fork,
             from_entry=self.from_entry,
@@ -133,6 +138,16 @@ class Flags:
         if isinstance(self._store, JsonlStore):  # which need not read the whole of a long session
             return Path(self._store.header(id).cwd)
         return Path(asyncio.run(self._store.read(id)).header.cwd)
+
+
+async def _read_ahead(store: SessionStore, id: str) -> None:
+    """The store keeps what it has read. None of that is garbage, so the collector need never look at it."""
+    gc.disable()
+    try:
+        await store.read(id)
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def taking(kind: type[F]) -> Callable[[Callable[[F], int]], Callable[..., int]]:

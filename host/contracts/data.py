@@ -27,7 +27,7 @@ class Stored(Data):
     the set is dropped as it is assigned. A built-in function does that at a tenth of the cost of one of ours.
     """
 
-    __pydantic_fields_set__ = property(lambda self: set(vars(self)), operator.is_)  # type: ignore[assignment, arg-type]
+    __pydantic_fields_set__ = property(lambda self: set(vars(self)), operator.is_)  # type: ignore[arg-type]
 
 
 def clean_text(text: str) -> str:

@@ -163,7 +163,7 @@ def read_session(path: Path) -> StoredSession:
         header = read_header(path, file, damage)
         if header.version > FORMAT_VERSION:
             raise ConfigError(f"{path} has format version {header.version}, from a newer hookhost. Upgrade to open it.")
-        return StoredSession(header, Entries(list(read_nodes(path, file, damage, lazily=True))), damage)
+        return StoredSession(header, Entries(list(read_nodes(path, file, damage))), damage)
 
 
 # Another process may delete a session at any moment, so those that read many pass over a file that has gone.

@@ -14,9 +14,12 @@ from ..contracts.entries import (
     Section,
     StateEntry,
 )
-from ..contracts.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from ..contracts.messages import AssistantMessage, Message, ToolCall, ToolMessage, Usage, UserMessage
 from ..contracts.tools import ToolSpec
+from .lazy import Slim
 from .updates import is_update, undeclared, update_between
+
+_OWN_BLOCKS = ("thinking", "opaque")
 
 
 class Projection:
@@ -48,6 +51,7 @@ class Projection:
         self.waiting_settings: dict[str, Any] = {}
         self.output_folders: set[str] = set()
         self._counted = self._tokens = 0
+        self._usage: Usage | None = None
         self._results: dict[str, ToolMessage | None] = {}
         self._held: list[Message] = []
         self._renamed: dict[str, str] = {}
@@ -59,14 +63,15 @@ class Projection:
         vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
         return other
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: Entry | Slim) -> None:
         # A resume comes here for every entry, so the usual ones are told by `type`. isinstance is slow on models.
         if entry.type == "message":
             self._add(message := entry.message, entry.id)
-            if message.role == "assistant" and message.model:
-                self.model = self.chosen_model = message.model
-            if message.role == "assistant" and message.usage:
-                self._counted, self._tokens = len(self.messages), message.usage.total_tokens
+            if message.role == "assistant":
+                if message.model:
+                    self.model = self.chosen_model = message.model
+                if message.usage is not None:
+                    self._counted, self._usage, self._tokens = len(self.messages), message.usage, 0
         elif entry.type != "call":
             self._apply_change(entry)
         elif entry.call_id in self.open_calls and entry.state == "started":
@@ -96,10 +101,10 @@ class Projection:
         """The size of the next request: what the provider last counted, and an estimate of what has come since."""
         if not self._counted:
             tools = "".join(tool.model_dump_json() for tool in self.declared.values())
-            self._tokens = estimate_tokens(self.system + tools)
+            self._usage, self._tokens = None, estimate_tokens(self.system + tools)
         self._tokens += estimate_tokens(self.messages[self._counted :])
         self._counted = len(self.messages)
-        return self._tokens
+        return self._tokens + (self._usage.total_tokens if self._usage else 0)
 
     def latest_reply(self) -> AssistantMessage:
         return next(each for each in reversed(self.messages) if isinstance(each, AssistantMessage))
@@ -131,7 +136,8 @@ class Projection:
         elif message.role == "user" and message.source and self.open_calls:
             self._held.append(message)  # nothing may come between a call and its result
         else:
-            self._close_calls()
+            if self.open_calls:
+                self._close_calls()
             if message.role == "assistant":
                 message = self._open_calls(message)
                 if not self.messages:
@@ -145,12 +151,12 @@ class Projection:
         blocks = []
         for block in message.content:
             if block.type == "tool_call":
-                given = block.id
-                while not block.id or block.id in self._call_ids:
-                    self._renamed[given] = f"{block.id or 'call'}_{len(self._call_ids)}"
-                    block = block.model_copy(update={"id": self._renamed[given]})
-                self._call_ids.add(block.id)
-                self.open_calls[block.id], self._results[block.id] = block, None
+                given = id = block.id
+                while not id or id in self._call_ids:
+                    self._renamed[given] = id = f"{id or 'call'}_{len(self._call_ids)}"
+                    block = block.model_copy(update={"id": id})
+                self._call_ids.add(id)
+                self.open_calls[id], self._results[id] = block, None
             blocks.append(block)
         return message.model_copy(update={"content": tuple(blocks)}) if self._renamed else message
 
@@ -199,8 +205,10 @@ class Projection:
 
     def _new_prefix(self) -> None:
         """Thinking is signed together with all that came before it, so none of it holds after a change."""
-        self.messages = [message for message in self.messages if not is_update(message)]
-        if plain := {id(each): new for each in self.messages if (new := _plain(each)) is not each}:
+        self.messages = [each for each in self.messages if each.role != "user" or not is_update(each)]
+        replies = (each for each in self.messages if each.role == "assistant")
+        signed = {id(each): each for each in replies for block in each.content if block.type in _OWN_BLOCKS}
+        if plain := {key: _plain(each) for key, each in signed.items()}:
             self._stored = {key: plain.get(id(message), message) for key, message in self._stored.items()}
             self.messages = [plain.get(id(message), message) for message in self.messages]
         self._held = [message for message in self._held if not is_update(message)]
@@ -215,9 +223,6 @@ class Projection:
             self.declared = {spec.name: spec for spec in self.tools}
 
 
-def _plain(message: Message) -> Message:
+def _plain(reply: AssistantMessage) -> AssistantMessage:
     """Without a provider's own blocks. A hosted tool's result, for one, may have lost its call."""
-    if message.role != "assistant":
-        return message
-    kept = [block for block in message.content if block.type not in ("thinking", "opaque")]
-    return message if len(kept) == len(message.content) else message.model_copy(update={"content": tuple(kept)})
+    return reply.model_copy(update={"content": tuple(each for each in reply.content if each.type not in _OWN_BLOCKS)})

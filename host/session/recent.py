@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..contracts.entries import Entry, StoredSession
-from .lazy import Entries, Stub
+from .lazy import Entries
 
 KEPT_SESSIONS = 8
 REREAD_GROWTH = 1.25  # a share, so that all the readings of a growing file add up to a few times its size
@@ -17,8 +17,7 @@ class Reading:
     def __init__(self, status: os.stat_result, stored: StoredSession) -> None:
         self._status: os.stat_result | None = status
         self._header, self._damage, self._entries = stored.header, stored.damage, Entries.copy_of(stored.entries)
-        compacted = any(isinstance(node, Stub) for node in self._entries.nodes)
-        self._worth_rereading = status.st_size * REREAD_GROWTH if compacted else 0
+        self._size = status.st_size
 
     def holds(self, now: os.stat_result) -> bool:
         then = self._status
@@ -29,11 +28,14 @@ class Reading:
 
     def follow(self, entry: Entry, before: os.stat_result, after: os.stat_result) -> None:
         """Reading anew after a change of context lets go of the messages before it."""
-        if self.holds(before) and not (entry.type == "context" and after.st_size > self._worth_rereading):
+        if self.holds(before) and not (entry.type == "context" and self._is_worth_rereading(after.st_size)):
             self._entries.append(entry)
             self._status = after
         else:
             self._entries, self._status = Entries([]), None
+
+    def _is_worth_rereading(self, size: int) -> bool:
+        return size > self._size * REREAD_GROWTH or not any(node.type == "context" for node in self._entries.nodes)
 
 
 class Recent:

@@ -5,20 +5,19 @@ import contextlib
 import functools
 import json
 import os
-import sys
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from pydantic_core import from_json
 
-from ..contracts.entries import CustomEntry, Entry, SessionHeader
-from .lazy import BULKY, Node, Stub
+from ..contracts.entries import Entry, SessionHeader
+from .lazy import Node
 
 BUFFER = 1 << 20
 MAX_LINE_BYTES = 200_000_000
+RECENT_BYTES = 1 << 20
 
 
 def read_header(path: Path, file: BinaryIO, damage: list[str]) -> SessionHeader:
@@ -33,15 +32,18 @@ def read_header(path: Path, file: BinaryIO, damage: list[str]) -> SessionHeader:
         return SessionHeader(id=path.stem, cwd="", time=os.fstat(file.fileno()).st_mtime)
 
 
-def read_nodes(path: Path, file: BinaryIO, damage: list[str], *, lazily: bool = False) -> Iterator[Node]:
-    """`lazily` leaves what is bulky, and older than the last change of context, in the file. It is only checked."""
-    boundary = _last(file, "context") if lazily else 0
-    source = _Source(file) if boundary else None
+def read_nodes(path: Path, file: BinaryIO, damage: list[str]) -> Iterator[Node]:
+    """A long session's older entries come in the smaller forms of lazy.py."""
     parse = _parser()
+    compacted_to = _last(file, "context")
+    old_to = max(compacted_to, file.seek(0, os.SEEK_END) - RECENT_BYTES)
+    if old_to:
+        from .old_lines import OldLines
+
+        old = OldLines(file, parse, compacted_to)
     for position, (number, offset, line) in enumerate(_lines(file)):
         try:
-            stub = source.stub(offset, line) if source and offset < boundary else None
-            yield stub or parse(line)
+            yield old.node(offset, line) if offset < old_to else parse(line)
         except ValueError:
             if position > 0:
                 damage.append(f"{path}: line {number} is damaged and was skipped.")
@@ -61,27 +63,6 @@ def read_title(file: BinaryIO) -> str:
     with contextlib.suppress(ValueError):
         return str(from_json(b"{" + file.readline(BUFFER)).get("title", ""))
     return ""
-
-
-class _Source:
-    """Keeps the file open for as long as a stub needs it. It is only appended to, so offsets hold."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._fd = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self._fd)
-
-    def stub(self, offset: int, line: bytes) -> Stub | None:
-        match from_json(line, cache_strings="keys"):
-            case {"id": str(id), "parent_id": str() | None as parent, "type": kind} as fields if kind in BULKY:
-                output = message.get("full_output") if isinstance(message := fields.get("message"), dict) else None
-                return Stub(id, parent, sys.intern(kind), output and str(output), offset, len(line), self)
-        return None
-
-    def __call__(self, stub: Stub) -> Entry:
-        try:
-            return _parser()(os.pread(self._fd, stub.size, stub.offset))
-        except ValidationError:  # sound JSON, but no entry. It has its place in the tree by now.
-            return CustomEntry(id=stub.id, parent_id=stub.parent_id, time=0, plugin="host", kind="damaged")
 
 
 def _last(file: BinaryIO, kind: str, step: int = BUFFER) -> int:

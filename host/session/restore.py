@@ -9,10 +9,10 @@ from .projection import Projection
 
 
 def project(path: Entries) -> Projection:
-    last = next((at for at in reversed(range(len(path))) if path.nodes[at].type == "context"), 0)
+    last = next((at for at in reversed(range(len(path.nodes))) if path.nodes[at].type == "context"), 0)
     if last and (projection := _up_to_context(path[: last + 1])):
-        return _apply(path[last + 1 :], projection)
-    return _apply(path, Projection())
+        return _apply(path.nodes[last + 1 :], projection)
+    return _apply(path.nodes, Projection())
 
 
 def _model_of(entry: Entry) -> str | None:
@@ -22,9 +22,24 @@ def _model_of(entry: Entry) -> str | None:
     return None
 
 
-def _apply(entries: Iterable[Entry], projection: Projection) -> Projection:
-    for entry in entries:
+def _apply(nodes: Iterable[Node], projection: Projection) -> Projection:
+    """What was decided about a call matters only if no result follows, so it is read only then."""
+    calls: list[Node] = []
+
+    def apply_calls() -> None:
+        for call in calls if projection.open_calls else ():
+            projection.apply(whole(call))
+        calls.clear()
+
+    for node in nodes:
+        if node.type == "call":
+            calls.append(node)
+            continue
+        entry = whole(node) if isinstance(node, Stub) else node
+        if calls and not (entry.type == "message" and entry.message.role == "tool"):
+            apply_calls()
         projection.apply(entry)
+    apply_calls()
     return projection
 
 
@@ -35,9 +50,7 @@ def _up_to_context(path: Entries) -> Projection | None:
     # A message that an earlier context entry brought in is named ENTRY.POSITION.
     keys = [item for item in context.messages if isinstance(item, str)]
     named = {context.id, *keys, *(key.rpartition(".")[0] for key in keys)}
-    projection = _apply(
-        (whole(node) for node in path.nodes if node.type not in BULKY or node.id in named), Projection()
-    )
+    projection = _apply((node for node in path.nodes if node.type not in BULKY or node.id in named), Projection())
     # A call whose id was empty or used before got a new one, which depends on all calls before it. Without those, its
     # result no longer matches, and the projection makes one up.
     if any(isinstance(item, ToolMessage) for item in projection.references(tuple(projection.messages))):

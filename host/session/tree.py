@@ -25,29 +25,39 @@ class SessionTree:
         self._nodes = Entries.copy_of(entries).nodes
         self.entries: Sequence[Entry] = Entries(self._nodes)
         self.leaf = leaf or (self._nodes[-1].id if entries else None)
-        self.positions: dict[str, int] = {}
-        self._parents: list[int] = []
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        """Where each entry is in `entries`. Of a line that was repeated, the first counts."""
+        positions: dict[str, int] = {}
         for position, entry in enumerate(self._nodes):
-            # An entry whose parent was damaged hangs from the record before it, so the damage costs that one alone.
-            self._parents.append(-1 if entry.parent_id is None else self.positions.get(entry.parent_id, position - 1))
-            self.positions[entry.id] = position
+            positions.setdefault(entry.id, position)
+        return positions
+
+    def _parent_of(self, position: int) -> int:
+        """An entry whose parent was damaged hangs from the record before it, so the damage costs that one alone."""
+        if (parent := self._nodes[position].parent_id) is None:
+            return -1
+        if parent == self._nodes[position - 1].id:  # as most are, so a session without branches needs no index
+            return position - 1
+        return min(self.positions.get(parent, position), position - 1)
 
     def path(self, id: str | None = None) -> Sequence[Entry]:
         """From the root to an entry. By default, the current branch."""
-        id = id or self.leaf
-        path, position = [], -1 if id is None else self.positions[id]
+        id, path = id or self.leaf, []
+        position = len(self._nodes) - 1 if id is None or id == self._nodes[-1].id else self.positions[id]
         while position >= 0:
             path.append(self._nodes[position])
-            position = self._parents[position]
+            position = self._parent_of(position)
         return Entries(path[::-1])
 
     @functools.cached_property
     def children(self) -> dict[str | None, list[Entry]]:
         """By their parent's id, the oldest first. Roots are under None."""
         found: dict[str | None, list[Entry]] = {}
-        for entry, parent in zip(self.entries, self._parents, strict=True):
-            if self.entries[self.positions[entry.id]] is entry:  # a repeated line must not make a circle
-                found.setdefault(self.entries[parent].id if parent >= 0 else None, []).append(entry)
+        for position in self.positions.values():
+            parent = self._parent_of(position)
+            found.setdefault(self._nodes[parent].id if parent >= 0 else None, []).append(self.entries[position])
         return found
 
     @functools.cached_property

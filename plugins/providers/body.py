@@ -3,12 +3,12 @@
 import io
 import os
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pydantic_core import to_json
 
-MAX_HELD_BYTES = 8_000_000  # more than any window's text. Images go past it, and should not be in memory twice.
+MAX_HELD_BYTES = 4_000_000  # about the largest window's text. Images go past it, and should not be in memory twice.
 
 
 class Spool:
@@ -73,6 +73,7 @@ class Body:
     def _start_over(self) -> None:
         self.count, self._buffer, self._head, self._end = 0, io.BytesIO(), b"", 0
         self._spool: Spool | None = None
+        self._to_json: Callable[[object], bytes] = to_json
         self._failed_at = 0  # the size that was held when the spool last had no room
 
     def write(
@@ -101,10 +102,13 @@ class Body:
     def _append(self, message: object) -> int:
         if self._spool or self._buffer.tell() > len(self._head):
             self._buffer.write(b",")
-        self._buffer.write(to_json(message))
+        self._buffer.write(self._to_json(message))
         return self._buffer.tell()
 
     def _spill(self) -> None:
+        from msgspec.json import encode  # twice as fast, which from this size on is worth its import
+
+        self._to_json = encode
         try:
             spool = self._spool or Spool()
             spool.add(memoryview(self._buffer.getvalue())[len(self._head) : self._buffer.tell()])

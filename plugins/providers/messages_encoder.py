@@ -9,10 +9,7 @@ from hookhost import (
     AssistantMessage,
     Image,
     Message,
-    Opaque,
     Text,
-    Thinking,
-    ToolCall,
     ToolMessage,
     ToolSpec,
 )
@@ -51,14 +48,14 @@ class Conversation:
 
     def _exchange(self, messages: Sequence[Message]) -> list[Json]:
         prompts = [each for each in messages if each.role == "user"]
-        added = {tool.name: tool for each in prompts for tool in each.added_tools}
-        encoded: list[Json] = []
-        if messages and isinstance(messages[0], AssistantMessage):
-            encoded += self._reply(messages[0], interrupted=bool(prompts))
+        added = {tool.name: tool for each in prompts for tool in each.added_tools} if prompts else {}
+        reply = messages[0] if messages else None
+        encoded = self._reply(reply, interrupted=bool(prompts)) if reply and reply.role == "assistant" else []
         referenced = added if self.takes_added_tools == "found" else ()
         if results := [_result(each, referenced) for each in messages if each.role == "tool"]:
             encoded.append({"role": "user", "content": results})
-        encoded += [{"role": "user", "content": _content(each.content)} for each in prompts]
+        for each in prompts:
+            encoded.append({"role": "user", "content": _content(each.content)})
         if added and self.takes_added_tools == "any":
             tools = [{"type": "tool_definition", "definition": definition(each)} for each in added.values()]
             encoded.append({"role": "system", "content": [{"type": "tool_addition", "tool": each} for each in tools]})
@@ -69,29 +66,32 @@ class Conversation:
         blocks: list[Json] = []
         dropped = unanswered(reply.content) if interrupted else ()
         cited: Json | None = None
-        for block in reply.content:
-            match block:
-                case Opaque(raw=raw) if raw.get("type") == CITATIONS:
-                    cited = raw if reply.model == self.model else None
-                case Text(text=text):
-                    blocks += text_blocks(text, cited)
-                    cited = None
-                case ToolCall():
-                    call = {"id": safe_name(block.id), "name": safe_name(block.name), "input": block.input}
-                    blocks.append({"type": "tool_use", **call})
-                case Thinking(raw=dict(raw)) | Opaque(raw=raw) if reply.model == self.model and block not in dropped:
-                    blocks.append(raw)
-        said_something = any(block["type"] not in ("thinking", "redacted_thinking") for block in blocks)
-        return [{"role": "assistant", "content": blocks}] if said_something else []
+        for block in reply.content:  # by `type`, as isinstance is slow on models
+            if block.type == "text":
+                blocks += text_blocks(block.text, cited)
+                cited = None
+            elif block.type == "tool_call":
+                id, name = safe_name(block.id), safe_name(block.name)
+                blocks.append({"type": "tool_use", "id": id, "name": name, "input": block.input})
+            elif block.raw is None or reply.model != self.model or block in dropped:
+                continue
+            elif block.raw.get("type") == CITATIONS:
+                cited = block.raw
+            else:
+                blocks.append(block.raw)
+        for each in blocks:
+            if each["type"] not in ("thinking", "redacted_thinking"):
+                return [{"role": "assistant", "content": blocks}]
+        return []  # it only thought
 
 
 def _content(content: Sequence[Text | Image]) -> list[Json]:
     blocks: list[Json] = [
         {"type": "text", "text": block.text}
-        if isinstance(block, Text)
+        if block.type == "text"
         else {"type": "image", "source": {"type": "base64", "media_type": block.media_type, "data": block.data}}
         for block in content
-        if isinstance(block, Image) or block.text.strip()
+        if block.type == "image" or block.text.lstrip()
     ]
     return blocks or [{"type": "text", "text": NO_TEXT}]
 

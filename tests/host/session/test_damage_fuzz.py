@@ -9,6 +9,7 @@ import pytest
 
 from hookhost import Agent, ConfigError, Host, JsonlStore
 from hookhost.events import PluginFailed
+from hookhost.session import records
 from hookhost.testing import FakeModel
 from support import of_type
 
@@ -24,14 +25,14 @@ def places(value):
 
 
 def harmed(chance):
-    records = [json.loads(line) for line in LINES]
+    entries = [json.loads(line) for line in LINES]
     for _ in range(chance.randrange(4)):
-        holder, key = chance.choice(list(places(chance.choice(records))))
+        holder, key = chance.choice(list(places(chance.choice(entries))))
         if isinstance(holder, dict) and chance.random() < 0.2:
             del holder[key]
         else:
             holder[key] = chance.choice([*VALUES, *(json.loads(line)["id"] for line in LINES)])
-    lines = [json.dumps(each, separators=(",", ":")).encode() for each in records]
+    lines = [json.dumps(each, separators=(",", ":")).encode() for each in entries]
     for _ in range(chance.randrange(3)):
         at, other = (chance.randrange(len(lines)) for _ in range(2))
         cut = chance.choice([0, chance.randrange(len(lines[at]) + 1)])
@@ -54,8 +55,9 @@ def is_acceptable(messages):
     return messages[0].role == "user" and not owed and len(used) == len(set(used))
 
 
-@pytest.mark.parametrize("seed", range(3))
-async def test_a_harmed_session_goes_on_or_is_refused_clearly(tmp_path, project, seed):
+@pytest.mark.parametrize(("seed", "recent_bytes"), [(0, records.RECENT_BYTES), (1, 0), (2, 1000)])
+async def test_a_harmed_session_goes_on_or_is_refused_clearly(tmp_path, project, monkeypatch, seed, recent_bytes):
+    monkeypatch.setattr(records, "RECENT_BYTES", recent_bytes)
     chance, events, carried_on = random.Random(seed), [], 0
     (file := tmp_path / "store/folder/old.jsonl").parent.mkdir(parents=True)
     async with Host(store=JsonlStore(tmp_path / "store"), listener=events.append) as host:

@@ -3,10 +3,11 @@
 import dataclasses
 import random
 import shutil
+import tracemalloc
 
 import pytest
 
-from hookhost import Agent, Host, JsonlStore, ToolCall, UserMessage, tool
+from hookhost import Agent, Host, JsonlStore, Text, ToolCall, UserMessage, tool
 from hookhost.events import EndRun, Notification, Rewrite, RunStart, TransformContext
 from hookhost.session import records, restore
 from hookhost.testing import FakeModel
@@ -89,10 +90,46 @@ async def test_damage_before_the_last_compaction_costs_only_its_record(tmp_path)
     assert [each.message for each in of_type(events, Notification)] == [f"{path}: line 3 is damaged and was skipped."]
 
 
+async def test_old_lines_give_the_same_entries_and_still_say_which_call_had_started(tmp_path, monkeypatch):
+    calls = [ToolCall(id=f"call_{number}", name="text", input={"size": 1}) for number in range(3)]
+    async with Host(store=tmp_path, plugins=[]) as host:
+        id = (await host.run(Agent(model=FakeModel([*calls, "Done."]), tools=[text]), "Go.")).session_id
+        lines = (path := host.store.path_of(id)).read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join(line for line in lines if not (b'"role":"tool"' in line and b"call_1" in line)))
+    parsed = await JsonlStore(tmp_path).read(id)
+
+    monkeypatch.setattr(records, "RECENT_BYTES", 0)
+    async with Host(store=tmp_path, plugins=[]) as host:
+        assert await host.store.read(id) == parsed
+        await host.run(Agent(model=(model := FakeModel(["Yes."]))), "On.", session=id)
+    first, second, third = (each.text for each in model.calls[0].messages if each.role == "tool")
+    assert first == third == "x" and "interrupted while it ran" in second
+
+
+async def test_small_turns_that_were_never_compacted_take_under_twice_their_size(tmp_path, monkeypatch):
+    turns = [["I will read it.", ToolCall(id=f"call_{at}", name="text", input={"size": 2000})] for at in range(300)]
+    async with Host(store=tmp_path, plugins=[]) as host:
+        id = (await host.run(Agent(model=FakeModel([*turns, "Done."]), tools=[text]), "Go.")).session_id
+    monkeypatch.setattr(records, "RECENT_BYTES", 0)
+    await JsonlStore(tmp_path).read(id)  # for its imports
+    tracemalloc.start()
+    stored = await (store := JsonlStore(tmp_path)).read(id)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert len(stored.entries) > 900 and held < 1.7 * store.path_of(id).stat().st_size
+
+
+def test_a_stored_object_counts_all_its_fields_as_given():
+    assert Text(text="a").model_copy(update={"text": "b"}).model_dump(exclude_unset=True) == {
+        "type": "text",
+        "text": "b",
+    }
+
+
 @pytest.fixture
 def parsed_lines(monkeypatch):
-    lines, parse = [], records._parse
-    monkeypatch.setattr(records, "_parse", lambda line: lines.append(line) or parse(line))
+    lines, parse = [], records._parser()
+    monkeypatch.setattr(records, "_parser", lambda: lambda line: lines.append(line) or parse(line))
     return lines
 
 
