@@ -166,13 +166,13 @@ class Projection:
         if result.full_output:
             self.output_folders.add(result.full_output.rpartition("/")[0])
         if self.open_calls.pop(result.call_id, None):
+            self.started.discard(result.call_id)
             self.waiting.pop(result.call_id, None)
             self._results[result.call_id] = result
             if not self.open_calls:  # results are stored as they finish, and sent in the order of their calls
                 self.messages += [*filter(None, self._results.values()), *self._held]
                 self._results.clear()
                 self._held.clear()
-                self.started.clear()
         return result
 
     def _close_calls(self) -> None:
