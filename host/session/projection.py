@@ -101,7 +101,7 @@ class Projection:
         """The size of the next request: what the provider last counted, and an estimate of what has come since."""
         if not self._counted:
             tools = "".join(tool.model_dump_json() for tool in self.declared.values())
-            self._usage, self._tokens = None, estimate_tokens(self.system + tools)
+            self._tokens = estimate_tokens(self.system + tools)
         self._tokens += estimate_tokens(self.messages[self._counted :])
         self._counted = len(self.messages)
         return self._tokens + (self._usage.total_tokens if self._usage else 0)
@@ -214,7 +214,7 @@ class Projection:
         self._held = [message for message in self._held if not is_update(message)]
         self._adopt_prompt()
         self.cache = {}
-        self._counted = 0
+        self._counted, self._usage = 0, None
 
     def _adopt_prompt(self) -> None:
         if self.prompt:
