@@ -2,7 +2,7 @@
 
 import functools
 import json
-import mmap
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +13,7 @@ from hookhost import Effort, Price, Usage
 from .settings import Rates
 
 Row = dict[str, Any]
+PIECE = 65_536  # bytes of the table, more than any row
 TABLE_PREFIXES = {"vertex": "vertex_ai", "foundry": "azure_ai"}
 RATE_KEYS = {
     "input_tokens": "input_cost_per_token",
@@ -115,14 +116,15 @@ def find_row(name: str) -> Row:
 
 
 def read_row(key: str) -> Row:
-    """Search for one row, since parsing all of them would delay the first request by a fifth."""
-    with table_path().open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as table:
-        opening = b"\n    " + json.dumps(key).encode() + b": "
-        if (start := table.find(opening + b"{")) < 0:
-            return {}
-        text = table[start + len(opening) : start + 65_536].decode(errors="ignore")
-    row: Row = json.JSONDecoder().raw_decode(text)[0]
-    return read_row(row["alias_of"]) if "alias_of" in row else row
+    """Search for one row. Parsing all would delay the first request by a fifth, and even their text is 3 MB."""
+    opening = b"\n    " + json.dumps(key).encode() + b": "
+    with table_path().open("rb") as file:
+        for at in range(0, file.seek(0, os.SEEK_END), PIECE):
+            if (start := os.pread(file.fileno(), PIECE + len(opening), at).find(opening + b"{")) >= 0:
+                text = os.pread(file.fileno(), PIECE, at + start + len(opening)).decode(errors="ignore")
+                row: Row = json.JSONDecoder().raw_decode(text)[0]
+                return read_row(row["alias_of"]) if "alias_of" in row else row
+    return {}
 
 
 def known_names() -> list[str]:

@@ -1,5 +1,6 @@
 import functools
 import json
+import re
 
 import pytest
 
@@ -256,7 +257,10 @@ def test_a_long_prompt_is_priced_at_its_tier():
 
 def test_searching_the_table_finds_what_parsing_it_would():
     rows = json.loads(catalogue.table_path().read_bytes())
-    for key in list(rows)[::25] + [key for key in rows if "alias_of" in rows[key]]:
+    text, piece = catalogue.table_path().read_bytes(), catalogue.PIECE
+    names = re.finditer(rb'\n    "([^"]+)": {', text)
+    across_pieces = [name[1].decode() for name in names if name.start() // piece < (name.end() - 1) // piece]
+    for key in list(rows)[::25] + across_pieces + [key for key in rows if "alias_of" in rows[key]]:
         assert catalogue.read_row(key) == rows[rows[key].get("alias_of", key)], key
 
 
