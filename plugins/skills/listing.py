@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from rich.cells import cell_len
+
 from hookhost import Context, did_you_mean, estimate_tokens, place
 
 from .indexes import described, index_name, line, resident
@@ -16,13 +18,14 @@ async def skills(ctx: Context) -> str:
     library, index, commands = Library.whole(ctx), index_name(ctx), ctx.commands
     lines = ["There are no skills or commands. Add one as .hookhost/skills/NAME/SKILL.md."]
     if library.skills:
-        width = min(max(map(len, ["name", *library.skills])), MAX_NAME)
+        width = min(max(map(cell_len, ["name", *library.skills])), MAX_NAME)
         sources = max(len("source"), *(len(each.source.label) for each in library.skills.values()))
         lines = [f"{'name':{width}}  kind     {'source':{sources}}  listed  loaded  file"]
         for name, each in library.skills.items():
             listed = estimate_tokens(line(name, each.description)) if each.for_model else 0
             costs = f"{listed:6,}  {estimate_tokens(each.body):6,}"
-            lines.append(f"{name:{width}}  {each.kind:7}  {each.source.label:{sources}}  {costs}  {place(each.path)}")
+            padded = name + " " * (width - cell_len(name))  # a Chinese character takes two columns
+            lines.append(f"{padded}  {each.kind:7}  {each.source.label:{sources}}  {costs}  {place(each.path)}")
             if each.for_user and each not in getattr(commands[name].run, "args", ()):
                 lines.append(f"    /{name} belongs to a plugin, so only the model can use this.")
             lines += [f"    {note}" for note in _remarks(each, library, ctx)]

@@ -217,6 +217,12 @@ def test_the_listing_gives_sources_costs_and_reasons(cli, home, project, trust):
         assert expected in text
 
 
+def test_the_listing_keeps_its_columns_beside_a_chinese_name(cli, home):
+    write_files(home, {f"skills/{name}/SKILL.md": skill("Sheets.") for name in ("电子表格", "sheet")})
+    text = cli("skills").stdout
+    assert "\n电子表格  skill" in text and "\nsheet     skill" in text
+
+
 def test_hookhost_run_searches_many_skills_and_loads_what_it_finds(cli, server, home):
     write_files(home, {f"skills/s{each}/SKILL.md": skill(f"Does task number {each} well.") for each in range(400)})
     write_files(home.parent, {".agents/skills/sheets/SKILL.md": skill("处理电子表格文件", "", "SHEETS BODY")})
