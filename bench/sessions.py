@@ -108,13 +108,18 @@ async def write_session(home, project, result_size, compact_every):
         await run
 
 
+def session_file(home):
+    """A summary has a small session of its own."""
+    return max(home.glob("sessions/*/*.jsonl"), key=os.path.getsize)
+
+
 def resume(home, project, server, may_compact):
     """Seconds until the request, CPU seconds, and the peak of resident memory in MB."""
     env = {"HOOKHOST_HOME": str(home), "ANTHROPIC_API_KEY": "none", "HOME": str(home)}
     env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{server.server_port}"
     command = [Path(sysconfig.get_path("scripts"), "hookhost"), "run", "-cq", "-m", "sonnet", "Go on."]
     command += [] if may_compact else ["--set", "compaction.auto=false"]
-    (file,) = home.glob("sessions/*/*.jsonl")
+    file = session_file(home)
     size = file.stat().st_size
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=project, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
@@ -126,7 +131,7 @@ def resume(home, project, server, may_compact):
 
 def floor(home):
     """What no resume that needs every message can do without: validating the lines, and holding their text."""
-    lines = next(home.glob("sessions/*/*.jsonl")).read_bytes().splitlines()[1:]
+    lines = session_file(home).read_bytes().splitlines()[1:]
     adapter = TypeAdapter(Entry)
     gc.disable()
     started = time.process_time()
@@ -145,7 +150,7 @@ def resumes():
             home, project = Path(folder, "home"), Path(folder).resolve()
             # In another process, since a child's peak memory starts from its parent's.
             apart("write", home, project, json.dumps([size, every if compacted else None]))
-            with next(home.glob("sessions/*/*.jsonl")).open("rb") as file:
+            with session_file(home).open("rb") as file:
                 entries = sum(1 for _ in file) - 1
             for history, may_compact in HISTORIES[compacted].items():
                 tries = [resume(home, project, server, may_compact) for _ in range(TRIES)]
