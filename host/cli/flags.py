@@ -11,7 +11,6 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from ..contracts.entries import SessionStore
 from ..contracts.model import Effort
 from ..errors import ConfigError
 from ..loop.host import Host
@@ -114,7 +113,7 @@ class Flags:
     async def options(self) -> RunOptions:
         checks = {"agents.until": self.until, "agents.rounds": self.rounds}
         session = self.resume or (await latest_session(self._store, Path.cwd()) if self._store else None)
-        if self._store and session:
+        if session and isinstance(self._store, JsonlStore):
             await _read_ahead(self._store, session)
         return RunOptions(
             images=self.image or (),
@@ -140,7 +139,7 @@ class Flags:
         return Path(asyncio.run(self._store.read(id)).header.cwd)
 
 
-async def _read_ahead(store: SessionStore, id: str) -> None:
+async def _read_ahead(store: JsonlStore, id: str) -> None:
     """The store keeps what it has read. None of that is garbage, so the collector need never look at it."""
     gc.disable()
     try:
