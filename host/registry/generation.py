@@ -151,7 +151,10 @@ class Generation:
             warnings += [f"{path} links out of the project, so it was skipped." for path in project.snapshot.outside]
             if project.trust == "untrusted" and (paths := list(project.snapshot.files)):
                 skipped = ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
-                warnings.append(f"This project is not trusted, so hookhost skipped {skipped}. Run `hookhost trust`.")
+                remedy = (
+                    "Run `hookhost trust`" if project.approvals else 'To find your approvals, give home="~/.hookhost"'
+                )
+                warnings.append(f"This project is not trusted, so hookhost skipped {skipped}. {remedy}.")
         return warnings
 
     def tables(self, overrides: Sequence[Layer]) -> Mapping[str, Any]:
