@@ -136,4 +136,6 @@ def diff(before: str, after: str) -> list[str]:
     import difflib
 
     old, new = (text.split("\n") if text else [] for text in (before, after))
+    if not any(lines and lines[-1] for lines in (old, new)):  # a last line's end begins no further line
+        old, new = old[:-1], new[:-1]
     return list(difflib.unified_diff(old, new, lineterm=""))[2:]

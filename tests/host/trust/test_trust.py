@@ -51,6 +51,12 @@ def test_trust_shows_the_files_and_asks(cli, guarded, server):
     assert "PROJECT PROMPT" in server.requests[0]
 
 
+async def test_a_host_with_no_home_says_why_it_skips_a_trusted_project(trust, guarded, caplog):
+    trust()
+    await start(guarded, None)
+    assert 'home="~/.hookhost"' in caplog.text and "Run `hookhost trust`" not in caplog.text
+
+
 def test_revoking_makes_the_project_untrusted_again(cli, trust, guarded):
     trust()
     cli("trust", "--revoke")
@@ -65,6 +71,7 @@ def test_a_changed_project_stops_the_run_and_trust_shows_the_change(cli, trust, 
     assert not (guarded / "mark").exists() and not server.requests
     shown = cli("trust", "--yes").stdout
     assert "changed: .hookhost/extensions/team.py" in shown and "+evil = '\\x1b[2K'" in shown
+    assert "@@ -1,2 +1,3 @@" in shown
     assert open_project(guarded, cli.home).trusted
 
 
