@@ -73,8 +73,12 @@ async def check_reply(event: PostModelCall, ctx: Context) -> Rewrite | None:
     elif isinstance(checked.refusal, Trip) or (not content and not _may_ask_again(ctx)):
         ctx.end_run(await tripped(checked, ctx))
         content = []
-    elif not content:
-        ctx.scratch["again"] = f"Your answer was withheld. {checked.rejection}\nAnswer again."
+    else:
+        assert checked.refused_by
+        # Not its message, which is for the model and may quote what was withheld.
+        ctx.notify(f"The guardrail {checked.refused_by.name} withheld what the model wrote.")
+        if not content:
+            ctx.scratch["again"] = f"Your answer was withheld. {checked.rejection}\nAnswer again."
     return Rewrite(message=reply.model_copy(update={"content": tuple(content)}))
 
 

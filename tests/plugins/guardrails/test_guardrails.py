@@ -18,7 +18,7 @@ from hookhost import (
     guardrail,
     hookimpl,
 )
-from hookhost.events import GuardrailTripped, TextDelta, ThinkingDelta, ToolCallDelta, ToolStart
+from hookhost.events import GuardrailTripped, Notification, TextDelta, ThinkingDelta, ToolCallDelta, ToolStart
 from hookhost.testing import FakeModel, call
 from support import of_type, results_of, run_script, write_files
 from support.streams import Call
@@ -111,6 +111,8 @@ async def test_rejected_output_is_neither_streamed_nor_kept_and_the_model_tries_
     assert result.output == streamed(events) == "I cannot say."
     assert "SECRET" not in repr(events) + repr(result.messages) and not of_type(events, ThinkingDelta)
     assert "Keep it private." in model.calls[2].messages[-1].text
+    notices = [each.message for each in of_type(events, Notification)]
+    assert notices == ["The guardrail mine withheld what the model wrote."] * 2
 
 
 async def test_replaced_output_is_what_is_streamed_and_validated():
