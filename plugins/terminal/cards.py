@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from hookhost import View, one_line
@@ -33,8 +34,9 @@ class Card:
 
     def head(self, painter: Painter) -> str:
         lead, note = Text.assemble((f"{self.mark} ", self.style), plain(self.name, "bold")), self._note()
-        title = plain(f" {one_line(self.view.title, 1000)}".rstrip())
-        title.truncate(max(painter.width - lead.cell_len - note.cell_len, 10), overflow="ellipsis")
+        room = max(painter.width - lead.cell_len - note.cell_len, 10)
+        title = plain(f" {_shortened(one_line(self.view.title, 1000), room - 1)}".rstrip())
+        title.truncate(room, overflow="ellipsis")
         return painter.clipped(lead, title, note)
 
     def folded(self, painter: Painter) -> tuple[list[str], bool]:
@@ -72,6 +74,15 @@ def body_rows(view: View, painter: Painter) -> list[str]:
 
 def live_rows(lines: Sequence[str], painter: Painter, style: str = "muted") -> list[str]:
     return [painter.clipped(GUTTER, plain(line[: 2 * painter.width], style)) for line in lines]
+
+
+def _shortened(title: str, room: int) -> str:
+    """A path that is too long loses its first folders, and keeps the file's name."""
+    if " " in title or ":" in title or cell_len(title) <= room:
+        return title
+    while cell_len(title) >= room and "/" in title[1:]:
+        title = title[title.index("/", 1) :]
+    return f"…{title}" if title.startswith("/") else title
 
 
 def _lines(body: str) -> list[str]:
