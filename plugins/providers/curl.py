@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 import pycurl
@@ -12,6 +13,7 @@ from .body import Payload
 
 MAX_UNREAD_BYTES = 64_000_000
 MAX_SEND_BUFFER = 1 << 18
+STALE_SECONDS = 0.25
 OPTIONS = {
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.ACCEPT_ENCODING: "gzip, deflate",
@@ -38,6 +40,8 @@ class ConnectionFailed(Exception):
             message = "it was closed before any answer"
         elif message.startswith("Unsupported proxy"):  # libcurl goes on to quote the URL, with its password
             message, advice = "the proxy's URL is not valid", CHECK_PROXY
+        elif code == pycurl.E_COULDNT_CONNECT and "proxy" not in message:  # it repeats the address
+            message = "nothing accepts connections there. Is the server running?"
         self.lasting = advice is not None
         super().__init__(f"{message}. {advice}" if advice else message)
 
@@ -50,7 +54,7 @@ class Response:
         self.headers: dict[str, str] = {}
         self._unread = bytearray()
         self._news = asyncio.Event()
-        self._sent = False
+        self._sent_at: float | None = None
         curl.setopt(pycurl.PREREQFUNCTION, self._send_once)
         curl.setopt(pycurl.HEADERFUNCTION, self._take_header)
         curl.setopt(pycurl.WRITEFUNCTION, self._take_piece)
@@ -76,9 +80,15 @@ class Response:
         return piece
 
     def _send_once(self, *_addresses: object) -> int:
-        """When a reused connection dies, libcurl sends the request again, although it may have been paid for."""
-        again, self._sent = self._sent, True
-        return pycurl.PREREQFUNC_ABORT if again else pycurl.PREREQFUNC_OK
+        """When a reused connection dies, libcurl sends the request again, although it may have been paid for.
+
+        That is right only if it dies at once: the server was closing it already, as llama.cpp's does after a stream.
+        """
+        if self._sent_at is None:
+            self._sent_at = time.monotonic()
+        elif time.monotonic() - self._sent_at >= STALE_SECONDS:
+            return pycurl.PREREQFUNC_ABORT
+        return pycurl.PREREQFUNC_OK
 
     def _take_header(self, raw: bytes) -> None:
         line = raw.decode("latin-1").strip()

@@ -159,12 +159,10 @@ async def test_a_wrong_proxy_url_or_password_is_neither_tried_again_nor_quoted(l
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 
-@pytest.mark.parametrize("size", [1, 9_000_000])
-@pytest.mark.parametrize("retries", [0, 1])
-async def test_a_request_on_a_kept_connection_that_dies_is_sent_again_only_as_a_retry(
-    listen, monkeypatch, retries, size
-):
-    requests, events = [], []
+@pytest.fixture
+async def dropped_second(listen, monkeypatch):
+    """The requests of a server that hangs up on its second."""
+    requests = []
 
     async def serve(reader, writer):
         with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError):
@@ -177,13 +175,31 @@ async def test_a_request_on_a_kept_connection_that_dies_is_sent_again_only_as_a_
                 writer.write(b"content-length: %d\r\n\r\n%b" % (len(STREAM), STREAM))
 
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://{await listen(serve)}/v1")
+    return requests
+
+
+async def test_a_kept_connection_that_the_server_was_closing_is_replaced_in_silence(dropped_second, monkeypatch):
+    monkeypatch.setattr(curl, "STALE_SECONDS", 600)
+    async with Host(plugins=["providers"], settings={"max_retries": 0}) as host:
+        for _ in range(2):
+            await host.run(Agent(model="openai/any"), "Go.")
+    assert len(dropped_second) == 3
+
+
+@pytest.mark.parametrize("size", [1, 9_000_000])
+@pytest.mark.parametrize("retries", [0, 1])
+async def test_a_request_on_a_kept_connection_that_dies_later_is_sent_again_only_as_a_retry(
+    dropped_second, monkeypatch, retries, size
+):
+    monkeypatch.setattr(curl, "STALE_SECONDS", 0)
+    events = []
     async with Host(
         plugins=["providers"], settings={"max_retries": retries, "retry_delay": 0}, listener=events.append
     ) as host:
         await host.run(Agent(model="openai/any"), "Go.")
         with contextlib.nullcontext() if retries else pytest.raises(RunFailedError, match="closed before any answer"):
             await host.run(Agent(model="openai/any"), "a" * size)
-    assert len(requests) == 2 + retries
+    assert len(dropped_second) == 2 + retries
     assert sum(isinstance(each, ModelRetry) for each in events) == retries
 
 
@@ -224,7 +240,7 @@ async def test_a_refused_connection_names_the_server_and_not_its_password(monkey
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://me:hunter2@{address}/v1")
-        with pytest.raises(RunFailedError, match=f"connection to {address} failed") as raised:
+        with pytest.raises(RunFailedError, match=f"connection to {address} failed: nothing accepts") as raised:
             await ask("openai/any")
     assert "hunter2" not in str(raised.value)
 
