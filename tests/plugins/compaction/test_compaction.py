@@ -175,6 +175,16 @@ async def test_identifiers_that_the_summary_drops_are_carried_over(session):
     assert "See src" not in text_of(model.requests[-1])
 
 
+async def test_code_and_dates_are_not_taken_for_identifiers(session):
+    prompt = (
+        "Fix self.year, time.sleep(x) and job.run() by 2031-01-01 in main.ts(3,1) and 2031-01-01.log, see lib/self.py."
+    )
+    await session(model := Reader(6), prompt, "Then.", "/compact", "Next.", keep_turns=0)
+    (carried,) = (each.text for each in model.requests[-1].messages if each.text.startswith("Named in"))
+    names = [name for name in carried.split(": ")[1].split() if not name.startswith("PAGE")]
+    assert names == ["main.ts", "2031-01-01.log", "lib/self.py"]
+
+
 async def test_after_compaction_and_not_before_the_model_can_search_the_log(session):
     model = Reader(6, then=["Done.", call("search_history", text="page-0 WORD")])
     result = await session(model, "Go.", "/compact", "Find it.")
