@@ -30,7 +30,7 @@ def _section_changes(old: PromptEntry, new: PromptEntry) -> Iterator[str]:
     before, after = ({section.name: section.text for section in each.sections} for each in (old, new))
     for name, text in before.items():
         if after.get(name) != text:
-            yield f'The instructions that begin "{text[:60]}" no longer apply.'
+            yield f'The instructions that begin "{text[:60]}{"..." * (len(text) > 60)}" no longer apply.'
     for name, text in after.items():
         if before.get(name) != text:
             yield f"Follow these {'instead' if name in before else 'too'} ({name}):\n{text}"

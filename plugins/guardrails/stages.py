@@ -78,7 +78,9 @@ async def check_reply(event: PostModelCall, ctx: Context) -> Rewrite | None:
         # Not its message, which is for the model and may quote what was withheld.
         ctx.notify(f"The guardrail {checked.refused_by.name} withheld what the model wrote.")
         if not content:
-            ctx.scratch["again"] = f"Your answer was withheld. {checked.rejection}\nAnswer again."
+            ctx.scratch["again"] = (
+                f"Your answer was withheld. {checked.rejection}\nThe user saw none of it, so answer in full."
+            )
     return Rewrite(message=reply.model_copy(update={"content": tuple(content)}))
 
 

@@ -36,7 +36,9 @@ def rules(ctx: Context) -> str:
 
 
 def docs(ctx: Context) -> str:
-    return f"If asked about hookhost, your harness, or to extend it, read its manual in {manual_folder()}."
+    return (
+        f"To explain or extend hookhost, your harness, read plugins.md and the rest of its manual in {manual_folder()}."
+    )
 
 
 def addendum(ctx: Context) -> str:

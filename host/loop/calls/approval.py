@@ -65,7 +65,8 @@ async def _callers_answer(run: RunState, request: PermissionRequest) -> list[Ver
         return [by_host(answer)]
     if run.settings["host"].unanswered == "defer":
         return [by_host(Defer(request.reason, request.rules))]
-    return [by_host(Deny(f"{request.reason} Nobody was there to approve it.".lstrip(), request.rules))]
+    reason = f"{request.reason} Nobody was there to approve it, nor will be in this run."
+    return [by_host(Deny(reason.lstrip(), request.rules))]
 
 
 async def _call_back(callback: Callable[[PermissionRequest], object], request: PermissionRequest) -> Ruling:

@@ -91,7 +91,7 @@ async def test_handlers_run_by_priority_then_plugin_name_then_definition(attempt
     ("replies", "expected"),
     [
         ([Allow()], "touched"),
-        ([Allow(), Ask("Sure?")], "Denied by host: Sure? Nobody was there to approve it."),
+        ([Allow(), Ask("Sure?")], "Denied by host: Sure? Nobody was there to approve it, nor will be in this run."),
         ([Deny("No."), Defer(), Ask(), Allow()], "Denied by p0: No."),
         ([Allow(), Ask(), Defer(), Deny("No.")], "Denied by p3: No."),
     ],
