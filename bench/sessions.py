@@ -73,9 +73,10 @@ async def write_session(home, project, result_size, compact_every):
     chance = random.Random(1)
 
     def new_file(turn):
-        path = project / (f"module_{turn}.py" if result_size else f"screen_{turn}.png")
+        path = project / f"src/part_{turn // 100}" / (f"module_{turn}.py" if result_size else f"screen_{turn}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(source(chance, result_size).encode() if result_size else picture(chance))
-        return path.name
+        return str(path.relative_to(project))
 
     def written():
         return sum(each.stat().st_size for each in home.glob("sessions/*/*.jsonl"))
