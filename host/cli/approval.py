@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import sys
-import termios
 
 from ..contracts.printable import printable
 from ..events import Allow, Answer, Deny, PermissionRequest, TrustRequest, UserQuestion
@@ -84,6 +83,8 @@ def described(input: dict[str, object]) -> str:
 
 
 async def _read_line(prompt: str) -> str:
+    import termios
+
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     termios.tcflush(0, termios.TCIFLUSH)  # keys typed before the question are no answer to it
     sys.stderr.write(prompt)

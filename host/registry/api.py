@@ -17,7 +17,6 @@ from ..contracts.guardrails import Guardrail
 from ..contracts.messages import ToolResult
 from ..contracts.model import Provider
 from ..contracts.permissions import PermissionMode
-from ..contracts.screen import EntryRenderer, KeyBinding, KeyFunction, StatusItem, Theme, ToolRenderer, View
 from ..contracts.skills import SkillIndex
 from ..contracts.tools import Tool, ToolOptions, tool
 from ..events.base import Event
@@ -28,6 +27,7 @@ from .registrations import Registration
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from ..contracts.screen import KeyFunction, Theme, View
     from ..contracts.workflows import Workflow
     from ..fronts.launch import Launch
     from ..loop.context import Context
@@ -166,27 +166,41 @@ class Registry:
         """
         self._add("front end", name, function, replace)
 
-    def key_binding(self, key: str, function: KeyFunction, *, replace: bool = False) -> None:
+    def key_binding(self, key: str, function: "KeyFunction", *, replace: bool = False) -> None:
         """Answer a key, such as "ctrl+t". `function(draft, ctx)` returns a new draft, a `Submit`, or None."""
+        from ..contracts.screen import KeyBinding
+
         binding = KeyBinding(self.plugin, function, inspect.getdoc(function) or "")
         self.provide(KeyBinding, binding, name=key.casefold().replace(" ", ""), replace=replace)
 
     def tool_renderer(
-        self, tool: str, function: Callable[[dict[str, Any], ToolResult | None], View | None], *, replace: bool = False
+        self,
+        tool: str,
+        function: Callable[[dict[str, Any], ToolResult | None], "View | None"],
+        *,
+        replace: bool = False,
     ) -> None:
         """Say how a tool's calls look. `function(input, result)` gets no result while the call runs."""
+        from ..contracts.screen import ToolRenderer
+
         self.provide(ToolRenderer, ToolRenderer(self.plugin, function), name=tool, replace=replace)
 
-    def entry_renderer(self, kind: str, function: Callable[[CustomEntry], View | None]) -> None:
+    def entry_renderer(self, kind: str, function: Callable[[CustomEntry], "View | None"]) -> None:
         """Show the entries of one kind that this plugin stores with `ctx.record`."""
+        from ..contracts.screen import EntryRenderer
+
         self.provide(EntryRenderer, EntryRenderer(self.plugin, function), name=f"{self.plugin}:{kind}")
 
     def status_item(self, name: str, function: Callable[["Context"], str | None], *, replace: bool = False) -> None:
         """Add a few words to the footer. `function(ctx)` is asked about once a second, so it must be quick."""
+        from ..contracts.screen import StatusItem
+
         self.provide(StatusItem, StatusItem(self.plugin, function), name=name, replace=replace)
 
-    def theme(self, name: str, theme: Theme, *, replace: bool = False) -> None:
+    def theme(self, name: str, theme: "Theme", *, replace: bool = False) -> None:
         """Add a theme that `terminal.theme` can name."""
+        from ..contracts.screen import Theme
+
         self.provide(Theme, theme, name=name, replace=replace)
 
     def event(self, event: type[Event[Any]]) -> None:

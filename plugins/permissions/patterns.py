@@ -5,7 +5,6 @@ import functools
 import glob
 import itertools
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -53,7 +52,11 @@ class Anchors(NamedTuple):
 
 def segments(path: str, *, fold: bool) -> list[str]:
     """Some file systems ignore letter case and Unicode form, so a rule that restricts must too."""
-    text = unicodedata.normalize("NFC", path).casefold() if fold else path
+    if fold and not path.isascii():
+        import unicodedata
+
+        path = unicodedata.normalize("NFC", path)
+    text = path.casefold() if fold else path
     return [*filter(None, text.split("/"))] or [""]
 
 
