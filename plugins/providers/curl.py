@@ -30,13 +30,12 @@ LASTING_FAULTS = {
     pycurl.E_URL_MALFORMAT: "Check the base URL. A space, or an @ in a password, must be percent-encoded.",
 }
 CHECK_PROXY = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
-NOT_SENT_AGAIN = (pycurl.E_ABORTED_BY_CALLBACK, pycurl.E_SEND_FAIL_REWIND)
 
 
 class ConnectionFailed(Exception):
     def __init__(self, status: int, code: int, message: str) -> None:
         advice = CHECK_PROXY if status == 407 else LASTING_FAULTS.get(code)
-        if code in NOT_SENT_AGAIN:
+        if code == pycurl.E_ABORTED_BY_CALLBACK:  # by _send_once
             message = "it was closed before any answer"
         elif message.startswith("Unsupported proxy"):  # libcurl goes on to quote the URL, with its password
             message, advice = "the proxy's URL is not valid", CHECK_PROXY
@@ -150,9 +149,15 @@ def _set_body(curl: pycurl.Curl, body: Payload) -> None:
         sent += len(piece := body.piece(sent, most))
         return piece
 
+    def seek(offset: int, _from_start: int) -> int:
+        nonlocal sent
+        sent = offset
+        return pycurl.SEEKFUNC_OK
+
     curl.setopt(pycurl.POST, 1)
     curl.setopt(pycurl.POSTFIELDSIZE_LARGE, len(body))
     curl.setopt(pycurl.READFUNCTION, read)
+    curl.setopt(pycurl.SEEKFUNCTION, seek)  # to send it again, if the connection was stale
 
 
 def header_lines(headers: Mapping[str, str]) -> Iterator[str]:

@@ -178,12 +178,13 @@ async def dropped_second(listen, monkeypatch):
     return requests
 
 
-async def test_a_kept_connection_that_the_server_was_closing_is_replaced_in_silence(dropped_second, monkeypatch):
+@pytest.mark.parametrize("size", [1, 9_000_000])
+async def test_a_kept_connection_that_the_server_was_closing_is_replaced_in_silence(dropped_second, monkeypatch, size):
     monkeypatch.setattr(curl, "STALE_SECONDS", 600)
     async with Host(plugins=["providers"], settings={"max_retries": 0}) as host:
-        for _ in range(2):
-            await host.run(Agent(model="openai/any"), "Go.")
-    assert len(dropped_second) == 3
+        for prompt in ("Go.", "a" * size):
+            await host.run(Agent(model="openai/any"), prompt)
+    assert len(dropped_second) == 3 and dropped_second[1] == dropped_second[2]
 
 
 @pytest.mark.parametrize("size", [1, 9_000_000])
