@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 MAX_HELD_BYTES = 4_000_000  # about the largest window's text. Images go past it, and should not be in memory twice.
 
@@ -106,9 +106,9 @@ class Body:
         return self._buffer.tell()
 
     def _spill(self) -> None:
-        from msgspec.json import encode  # twice as fast, which from this size on is worth its import
+        from msgspec.json import Encoder  # twice as fast, which from this size on is worth its import
 
-        self._to_json = encode
+        self._to_json = Encoder(enc_hook=lambda value: from_json(to_json(value))).encode  # it refuses a subclass of str
         try:
             spool = self._spool or Spool()
             spool.add(memoryview(self._buffer.getvalue())[len(self._head) : self._buffer.tell()])

@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from hookhost import Agent, AssistantMessage, Host, ModelRequest, UserMessage
+from hookhost import Agent, AssistantMessage, Host, ModelRequest, ToolCall, ToolMessage, UserMessage
 from hookhost.events import EndRun, ProviderRequest, RunStart, TurnEnd
 from hookhost_plugins.providers import body
 from support import of_type
@@ -36,6 +36,18 @@ async def test_it_is_sent_and_announced_as_if_it_had_been_held(server, monkeypat
     spooled, announced = await read_pages(server, model)
     assert not isinstance(announced[-1].payload, bytes)
     assert spooled == held == [json.loads(each.body) for each in announced]
+
+
+@pytest.mark.parametrize("kind", [str, int, float])
+async def test_a_subclass_of_a_plain_value_is_sent_as_that_value(server, monkeypatch, kind):
+    monkeypatch.setattr(body, "MAX_HELD_BYTES", 1)
+    call = ToolCall(id="call_1", name="page", input={"number": type("Own", (kind,), {})(7)})
+    result = ToolMessage(call_id=call.id, tool=call.name, content="Seven.")
+    messages = [UserMessage(content="Read."), AssistantMessage(content=call), result, AssistantMessage(content="Yes.")]
+    server.reply("Done.")
+    async with Host() as host:
+        await host.run(Agent(model="sonnet", tools=[page]), "On.", messages=messages)
+    assert server.requests[0].body["messages"][1]["content"][0]["input"] == {"number": kind(7)}
 
 
 async def test_a_request_of_40_mb_is_not_held_a_second_time(server):
