@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from hookhost import Message, estimate_tokens, transcript
 
 LEAD = "Named in the earlier messages:"
-_WORD = re.compile(r"https?://[^\s\"'<>\\)\]]{1,300}|[\w~./@#-]{4,200}")
 # Code and dates, which look like the names of files and like hashes. `main.ts(3,1)` is a place in a file.
-_LOOKALIKE = re.compile(
-    r"(?<![\w~./@#-])(?:[\w.]++\((?!\d)|(?:(?:self|this|cls)\.[\w.]++|\d{4}-\d\d-\d\d)(?![\w/@-]|\.\w))"
-)
+_LOOKALIKE = r"(?<![\w~./@#-])(?:[\w.]++\((?!\d)|(?:(?:self|this|cls)\.[\w.]++|\d{4}-\d\d-\d\d)(?![\w/@-]|\.\w))"
+_WORD = re.compile(_LOOKALIKE + r"|(https?://[^\s\"'<>\\)\]]{1,300}|[\w~./@#-]{4,200})")
 _IDENTIFIER = re.compile(
     r"""https?://.+
     | [\w~.@-]*/[\w./@-]*[\w][\w./@-]*   # a path
@@ -47,4 +45,4 @@ def _identifiers(messages: Iterable[Message], seen: set[str]) -> Iterator[str]:
 
 def _words(messages: Sequence[Message]) -> list[str]:
     lines = dict.fromkeys(transcript(messages).replace("\\n", " ").split("\n"))
-    return [word.rstrip(".,;:") for word in _WORD.findall(_LOOKALIKE.sub(" ", "\n".join(lines)))]
+    return [word.rstrip(".,;:") for word in _WORD.findall("\n".join(lines)) if word]

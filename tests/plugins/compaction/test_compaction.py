@@ -185,6 +185,13 @@ async def test_code_and_dates_are_not_taken_for_identifiers(session):
     assert names == ["main.ts", "2031-01-01.log", "lib/self.py"]
 
 
+async def test_a_url_is_carried_whole_although_it_holds_a_date_or_code(session):
+    url = "https://example.com/report?from=2031-01-01&sort=this.year&page=2"
+    await session(model := Reader(6), f"See {url}.", "Then.", "/compact", "Next.", keep_turns=0)
+    (carried,) = (each.text for each in model.requests[-1].messages if each.text.startswith("Named in"))
+    assert url in carried.split()
+
+
 async def test_after_compaction_and_not_before_the_model_can_search_the_log(session):
     model = Reader(6, then=["Done.", call("search_history", text="page-0 WORD")])
     result = await session(model, "Go.", "/compact", "Find it.")
