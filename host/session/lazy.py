@@ -69,5 +69,9 @@ class Entries(Sequence[Entry]):
     def __iter__(self) -> Iterator[Entry]:
         return map(whole, self.nodes)
 
+    def __reduce__(self) -> tuple[type["Entries"], tuple[list[Entry]]]:
+        """A copy or a pickle holds whole entries, since it may outlast the open file that a stub reads from."""
+        return Entries, (list(self),)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)

@@ -1,6 +1,9 @@
 """A resume leaves old messages unread. It must come to just what reading them all does."""
 
+import copy
 import dataclasses
+import gc
+import pickle
 import random
 import shutil
 import tracemalloc
@@ -117,6 +120,18 @@ async def test_small_turns_that_were_never_compacted_take_under_twice_their_size
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert len(stored.entries) > 900 and held < 1.7 * store.path_of(id).stat().st_size
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda stored: pickle.loads(pickle.dumps(stored))])
+async def test_a_copy_of_a_long_session_outlasts_its_store(tmp_path, monkeypatch, copied):
+    model = FakeModel([ToolCall(name="text", input={"size": 1}), "Done."])
+    async with Host(store=tmp_path, plugins=[]) as host:
+        id = (await host.run(Agent(model=model, tools=[text]), "Go.")).session_id
+    parsed = await JsonlStore(tmp_path).read(id)
+    monkeypatch.setattr(records, "RECENT_BYTES", 0)
+    kept = copied(await JsonlStore(tmp_path).read(id))
+    gc.collect()
+    assert kept == parsed
 
 
 def test_a_stored_object_counts_all_its_fields_as_given():
