@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from hookhost import Message, estimate_tokens, transcript
 
 LEAD = "Named in the earlier messages:"
-# Code and dates, which look like the names of files and like hashes. `main.ts(3,1)` is a place in a file.
-_LOOKALIKE = r"(?<![\w~./@#-])(?:[\w.]++\((?!\d)|(?:(?:self|this|cls)\.[\w.]++|\d{4}-\d\d-\d\d)(?![\w/@-]|\.\w))"
+# Code and dates that look like the names of files and like hashes. In doubt, a word stays.
+_LOOKALIKE = r"(?<![\w~./@#-])(?:[\w.]++\(\)|(?:(?:self|this)\.(?!py|js|ts)[\w.]++|\d{4}-\d\d-\d\d)(?![\w/@-]|\.\w))"
 _WORD = re.compile(_LOOKALIKE + r"|(https?://[^\s\"'<>\\)\]]{1,300}|[\w~./@#-]{4,200})")
 _IDENTIFIER = re.compile(
     r"""https?://.+

@@ -79,13 +79,14 @@ async def test_every_entry_of_a_compacted_session_leads_to_the_same_request(tmp_
     assert len(seen) > 14 and seen[: len(seen) // 2] == seen[len(seen) // 2 :]
 
 
-async def test_damage_before_the_last_compaction_costs_only_its_record(tmp_path):
+@pytest.mark.parametrize("harm", [lambda line: line[:90], lambda line: line.replace(b"Prompt", b"Pr\xffmpt")])
+async def test_damage_before_the_last_compaction_costs_only_its_record(tmp_path, harm):
     chance, events = random.Random(1), []
     id = await write_session(tmp_path / "store", chance, lambda: f"{chance.random()}")
     async with Host(store=tmp_path / "store", plugins=[], listener=events.append) as host:
         count = len((await host.store.read(id)).entries)
         lines = (path := host.store.path_of(id)).read_bytes().splitlines()
-        lines[2], lines[3] = lines[2][:90], lines[3].replace(b'"role"', b'"rule"')
+        lines[2], lines[3] = harm(lines[2]), lines[3].replace(b'"role"', b'"rule"')
         path.write_bytes(b"\xef\xbb\xbf" + b"\r\n".join(lines))
         entries = list((await host.store.read(id)).entries)
         assert (len(entries), entries[1].kind) == (count - 1, "damaged")

@@ -177,12 +177,12 @@ async def test_identifiers_that_the_summary_drops_are_carried_over(session):
 
 async def test_code_and_dates_are_not_taken_for_identifiers(session):
     prompt = (
-        "Fix self.year, time.sleep(x) and job.run() by 2031-01-01 in main.ts(3,1) and 2031-01-01.log, see lib/self.py."
+        "Fix self.year and job.run() by 2031-01-01 in main.ts(line 3), 2031-01-01.log and self.py at abc1234(HEAD)."
     )
     await session(model := Reader(6), prompt, "Then.", "/compact", "Next.", keep_turns=0)
     (carried,) = (each.text for each in model.requests[-1].messages if each.text.startswith("Named in"))
     names = [name for name in carried.split(": ")[1].split() if not name.startswith("PAGE")]
-    assert names == ["main.ts", "2031-01-01.log", "lib/self.py"]
+    assert names == ["main.ts", "2031-01-01.log", "self.py", "abc1234"]
 
 
 async def test_a_url_is_carried_whole_although_it_holds_a_date_or_code(session):
