@@ -8,7 +8,7 @@ PROJECT=$(realpath "$(dirname "$0")/..")
 mkdir -p "$WORK" && cd "$WORK" && WORK=$PWD
 
 # conda-forge's CPython is built with PGO and LTO; a stock pyenv build is not.
-[ -x rt/bin/node ] || micromamba create -q -y -p "$WORK/rt" -c conda-forge 'nodejs>=22' python=3.13
+[ -x rt/bin/node ] || micromamba create -q -y -p "$WORK/rt" -c conda-forge nodejs=26 python=3.15
 PYTHON=${PEERS_PYTHON:-$WORK/rt/bin/python}
 
 pyenv_with() {

@@ -6,12 +6,10 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-async def resolved(value: T | Awaitable[T]) -> T:
+async def resolved[T](value: T | Awaitable[T]) -> T:
     """The value, awaited if it needs to be."""
     return await value if inspect.isawaitable(value) else value
 

@@ -26,7 +26,7 @@ ModelErrorKind = Literal[
 class HookhostError(Exception):
     """A failure with a message meant for a person. When it ends a run, `result` is the run so far."""
 
-    result: "Result | None" = None
+    result: Result | None = None
 
 
 class ConfigError(HookhostError):

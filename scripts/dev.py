@@ -34,8 +34,8 @@ def set_up(extras):
 
 
 def main(arguments):
-    if sys.version_info < (3, 11):  # noqa: UP036 (this script is what an older Python meets first)
-        sys.exit(f"hookhost needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 14):  # noqa: UP036 (this script is what an older Python meets first)
+        sys.exit(f"hookhost needs Python 3.14 or later, and this is {sys.version.split()[0]}.")
     if not arguments:
         sys.exit(__doc__)
     set_up("[dev]" if arguments[0] in ("test", "check") else "")

@@ -26,7 +26,7 @@ def main() -> None:
     except typer.TyperException as error:
         say(f"hookhost: {' '.join(error.format_message().split())}")
         status = error.exit_code
-    except (typer.Abort, KeyboardInterrupt):
+    except typer.Abort, KeyboardInterrupt:
         status = 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits

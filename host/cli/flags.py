@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
@@ -35,8 +35,6 @@ from .options import (
 )
 from .screen import say
 from .stores import store_here
-
-F = TypeVar("F", bound="Flags")
 
 
 @dataclass(repr=False, eq=False)
@@ -149,7 +147,7 @@ async def _read_ahead(store: JsonlStore, id: str) -> None:
         gc.enable()
 
 
-def taking(kind: type[F]) -> Callable[[Callable[[F], int]], Callable[..., int]]:
+def taking[F: Flags](kind: type[F]) -> Callable[[Callable[[F], int]], Callable[..., int]]:
     """Make a command whose options are the fields of a dataclass."""
 
     def decorate(function: Callable[[F], int]) -> Callable[..., int]:

@@ -5,17 +5,14 @@ import contextlib
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from ..loop.host import Host
 from ..registry.settings import Layer
 from .options import user_folder
 from .report import Report
 
-T = TypeVar("T")
 
-
-def ask_host(question: Callable[[Host], Awaitable[T]], layers: Sequence[Layer], dev: Sequence[Path] = ()) -> T:
+def ask_host[T](question: Callable[[Host], Awaitable[T]], layers: Sequence[Layer], dev: Sequence[Path] = ()) -> T:
     """What a plugin prints meanwhile goes to standard error."""
 
     async def ask() -> T:

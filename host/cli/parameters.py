@@ -6,14 +6,14 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
+from ..contracts.annotations import parameters_of, typed_signature
 from ..contracts.command_line import Argument, Option
 
 
 def own_parameters(function: Callable[..., Any], *, supplied: int) -> list[inspect.Parameter]:
     """Those after the first few, which the host supplies."""
-    parameters = list(inspect.signature(function).parameters.values())[supplied:]
-    if any(isinstance(each.annotation, str) for each in parameters):
-        parameters = list(inspect.signature(function, eval_str=True).parameters.values())[supplied:]
+    own = list(parameters_of(function))[supplied:]
+    parameters = list(typed_signature(function, needed=own.__contains__).parameters.values())[supplied:]
     return [each.replace(annotation=_for_typer(each.annotation), kind=each.KEYWORD_ONLY) for each in parameters]
 
 

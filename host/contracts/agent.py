@@ -21,7 +21,7 @@ from .tools import Tool, tool
 if TYPE_CHECKING:
     from ..loop.context import Context
 
-TextSource = str | Callable[["Context"], str | Awaitable[str | None] | None]
+type TextSource = str | Callable[[Context], str | Awaitable[str | None] | None]
 """Fixed text, or a function of `ctx` that computes it once for each run."""
 
 
@@ -51,8 +51,8 @@ class Agent:
     mode: str | None = None
     max_turns: int | None = None
     max_cost: float | None = None
-    handoffs: Sequence["Agent | Handoff | str"] = field(default=(), repr=False)
-    subagents: Sequence["Agent | str"] | None = field(default=None, repr=False)
+    handoffs: Sequence[Agent | Handoff | str] = field(default=(), repr=False)
+    subagents: Sequence[Agent | str] | None = field(default=None, repr=False)
     background: bool = False
     worktree: bool = False
     until: Until | None = None

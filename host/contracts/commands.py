@@ -23,7 +23,7 @@ class Command(NamedTuple):
     source: str = ""
 
 
-CommandSource = Callable[["Context"], Mapping[str, Command]]
+type CommandSource = Callable[[Context], Mapping[str, Command]]
 """Commands that depend on the run, such as those read from files. It is asked only when a prompt starts with /.
 
 A source that cannot list all of its commands yet may answer for more of them, with `__missing__`.

@@ -25,7 +25,7 @@ class OldMessages(NamedTuple):
 
 
 class CompactionStrategy(Protocol):
-    def __call__(self, old: OldMessages, ctx: "Context", /) -> Sequence[Message] | Awaitable[Sequence[Message]]:
+    def __call__(self, old: OldMessages, ctx: Context, /) -> Sequence[Message] | Awaitable[Sequence[Message]]:
         """What takes the place of the old messages."""
 
 

@@ -15,5 +15,5 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-Check = Callable[["Context"], Iterable[Finding] | Awaitable[Iterable[Finding]]]
+type Check = Callable[[Context], Iterable[Finding] | Awaitable[Iterable[Finding]]]
 """Looks at the set-up, with no network request. A `ConfigError` that it raises is a fault."""

@@ -87,10 +87,10 @@ class FrontMatter:
 class HookChecker(Protocol):
     """Provided by the plugin that runs the `hooks` of front matter. It has a sentence for each that it cannot run."""
 
-    def __call__(self, header: FrontMatter, ctx: "Context", /) -> list[str]: ...
+    def __call__(self, header: FrontMatter, ctx: Context, /) -> list[str]: ...
 
 
-def hook_problems(header: FrontMatter, ctx: "Context") -> list[str]:
+def hook_problems(header: FrontMatter, ctx: Context) -> list[str]:
     if "hooks" not in header:
         return []
     check = ctx.services(HookChecker).get("default")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MAX_GLOBS = 1000
 
 
-def touched_files(call: "PostToolUse", ctx: "Context") -> list[str]:
+def touched_files(call: PostToolUse, ctx: Context) -> list[str]:
     """The paths inside the project that a call names, relative to its root.
 
     They are text, since this runs after every call and pathlib takes ten times as long.
@@ -48,5 +48,5 @@ def _matcher(globs: tuple[str, ...]) -> Callable[[str | Path], bool] | None:
     try:
         patterns = [each.removeprefix("./") for glob in globs for each in bracex.expand(glob, True, MAX_GLOBS)]
         return GitIgnoreSpec.from_lines(patterns).match_file
-    except (ValueError, bracex.ExpansionLimitException):
+    except ValueError, bracex.ExpansionLimitException:
         return None

@@ -1,13 +1,13 @@
 """Guardrails: checks on what goes into and comes out of an agent and its tools."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
 
 from ..concurrency import call_off_loop
 from ..errors import ConfigError, choices
+from .annotations import parameters_of
 from .messages import ToolCall
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Guardrail:
     stage: GuardrailStage
     check: Callable[..., Any]
     name: str = ""
-    judge: "Agent | None" = None
+    judge: Agent | None = None
     before_request: bool = False
     tools: Sequence[str] = ()
 
@@ -64,9 +64,9 @@ class Guardrail:
         own_name = self.judge.name if self.judge else getattr(self.check, "__name__", "guardrail")
         object.__setattr__(self, "name", self.name or own_name)
 
-    async def apply(self, value: Any, ctx: "Context", call: ToolCall | None = None) -> object:
+    async def apply(self, value: Any, ctx: Context, call: ToolCall | None = None) -> object:
         """What `check` says of a value."""
-        wanted = inspect.signature(self.check).parameters
+        wanted = parameters_of(self.check)
         extras = {name: extra for name, extra in (("ctx", ctx), ("call", call)) if name in wanted}
         return await call_off_loop(functools.partial(self.check, value, **extras))
 
@@ -74,7 +74,7 @@ class Guardrail:
 class Redaction(Protocol):
     """Removes secrets from text, or from each text in JSON. The `guardrails` plugin provides it."""
 
-    def __call__(self, value: Any, ctx: "Context", /) -> Any: ...
+    def __call__(self, value: Any, ctx: Context, /) -> Any: ...
 
 
 def guardrail(stage: GuardrailStage, **options: Any) -> Callable[[Callable[..., Any]], Guardrail]:

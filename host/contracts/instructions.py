@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 class InstructionFilter(Protocol):
     """Whether the user wants an instruction file left out. It is asked before the file is read."""
 
-    def __call__(self, path: Path, ctx: "Context", /) -> bool: ...
+    def __call__(self, path: Path, ctx: Context, /) -> bool: ...
 
 
 def tag_instructions(path: Path, text: str) -> str:

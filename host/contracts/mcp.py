@@ -34,7 +34,7 @@ class McpSource(Protocol):
     it must leave out whatever an untrusted project declares.
     """
 
-    def __call__(self, ctx: "Context", /) -> Iterable[McpServer]: ...
+    def __call__(self, ctx: Context, /) -> Iterable[McpServer]: ...
 
 
 def check_servers(servers: Sequence[Any], *, names: bool = False) -> None:

@@ -1,7 +1,7 @@
 """Messages in the host's own form, which belongs to no vendor."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 from pydantic_core import core_schema
@@ -49,9 +49,8 @@ def _as_blocks(content: Any) -> Any:
 
 
 if TYPE_CHECKING:
-    B = TypeVar("B")
 
-    class Blocks(Generic[B]):
+    class Blocks[B]:
         """Tells type checkers that a field takes text, a block or a list of either, and holds a tuple of blocks."""
 
         def __get__(self, instance: object, owner: object) -> tuple[B, ...]: ...
@@ -84,7 +83,7 @@ class Usage(Stored):
     def total_tokens(self) -> int:
         return self.context_tokens + self.output_tokens
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(**{field: count + getattr(other, field) for field, count in vars(self).items()})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from .messages import AssistantMessage, Message, Usage
 from .tools import ToolSpec
@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from ..events import Event
     from ..loop.context import Context
 
-E = TypeVar("E", bound="Event[Any]")
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Price = Callable[[Usage], float]
 
@@ -35,7 +34,7 @@ class ModelRequest:
 class Emit(Protocol):
     """Announces an event, and returns it as the handlers left it."""
 
-    async def __call__(self, event: E, /) -> E: ...
+    async def __call__[E: Event[Any]](self, event: E, /) -> E: ...
 
 
 class Model(Protocol):

@@ -30,7 +30,7 @@ class PermissionMode(NamedTuple):
     `instructions` go into the prompt, and `description` into lists of modes.
     """
 
-    decide: Callable[[OpenCall, "Context"], "Ruling | Awaitable[Ruling]"]
+    decide: Callable[[OpenCall, Context], Ruling | Awaitable[Ruling]]
     instructions: str | None = None
     changes_nothing: bool = False
     never_asks: bool = False
@@ -41,7 +41,7 @@ class PermissionMode(NamedTuple):
 class Confinement(Protocol):
     """Provided by a plugin that puts a boundary around the `Workspace`, so that calls inside it need no approval."""
 
-    def in_force(self, ctx: "Context") -> bool: ...
+    def in_force(self, ctx: Context) -> bool: ...
 
 
 class ApprovedCall(NamedTuple):
@@ -60,19 +60,19 @@ class ExtraRules(NamedTuple):
     and additional directories of the settings that no longer count.
     """
 
-    allow: tuple["Placed", ...] = ()
-    deny: tuple["Placed", ...] = ()
+    allow: tuple[Placed, ...] = ()
+    deny: tuple[Placed, ...] = ()
     readable: tuple[Path, ...] = ()
     calls: tuple[ApprovedCall, ...] = ()
-    ask: tuple["Placed", ...] = ()
-    working: tuple["Placed", ...] = ()
-    withdrawn: tuple["Placed", ...] = ()
+    ask: tuple[Placed, ...] = ()
+    working: tuple[Placed, ...] = ()
+    withdrawn: tuple[Placed, ...] = ()
 
 
 class RuleSource(Protocol):
     """Provided by a plugin that has rules of its own, such as a skill's. It is asked for every call, so it is quick."""
 
-    def __call__(self, ctx: "Context", /) -> ExtraRules | None: ...
+    def __call__(self, ctx: Context, /) -> ExtraRules | None: ...
 
 
 class RuleChecker(Protocol):
@@ -84,11 +84,11 @@ class RuleChecker(Protocol):
 class RuleMatcher(Protocol):
     """Provided by the same plugin. It says whether a valid rule covers any part of a call, or might."""
 
-    def __call__(self, rule: str, tool: str, input: dict[str, Any], ctx: "Context", /) -> bool: ...
+    def __call__(self, rule: str, tool: str, input: dict[str, Any], ctx: Context, /) -> bool: ...
 
 
 class FileScreen(Protocol):
     """Provided by a plugin that keeps files from the model, for the tools that go through folders."""
 
-    def hides(self, tool: str, folder: Path, ctx: "Context") -> Callable[[str], bool]:
+    def hides(self, tool: str, folder: Path, ctx: Context) -> Callable[[str], bool]:
         """A test of whether this tool must leave out a path, which is given relative to the folder."""

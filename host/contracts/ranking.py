@@ -1,6 +1,7 @@
 """Finding the few texts, of up to some thousands, that best fit a query."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -49,5 +50,5 @@ def _spaced(text: str) -> str:
     if text.isascii():
         return text
     return re.sub(
-        f"[{_UNSPACED}]+", lambda run: f" {' '.join([*run[0], *map(str.__add__, run[0], run[0][1:])])} ", text
+        f"[{_UNSPACED}]+", lambda run: f" {' '.join([*run[0], *map(''.join, itertools.pairwise(run[0]))])} ", text
     )

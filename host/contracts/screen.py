@@ -47,7 +47,7 @@ class EntryRenderer(NamedTuple):
 
 class StatusItem(NamedTuple):
     plugin: str
-    text: Callable[["Context"], str | None]
+    text: Callable[[Context], str | None]
 
 
 class Theme(NamedTuple):

@@ -40,10 +40,10 @@ HookEvent = Literal[
 class HookRunner(Protocol):
     """Runs the user's hooks on something that another plugin is about to do. `run_hooks` asks it."""
 
-    async def __call__(self, event: HookEvent, fields: Mapping[str, Any], ctx: "Context", /) -> Mapping[str, Any]: ...
+    async def __call__(self, event: HookEvent, fields: Mapping[str, Any], ctx: Context, /) -> Mapping[str, Any]: ...
 
 
-async def run_hooks(ctx: "Context", event: HookEvent, /, **fields: Any) -> Mapping[str, Any]:
+async def run_hooks(ctx: Context, event: HookEvent, /, **fields: Any) -> Mapping[str, Any]:
     """What hooks answer, which is nothing if there are none. Raises `RunBlockedError` if one refuses."""
     if event not in (known := get_args(HookEvent)):  # or a guard would never run, and nobody would know
         raise ConfigError(f"run_hooks has no event named {event}.{choices(event, known)}")
@@ -54,13 +54,11 @@ async def run_hooks(ctx: "Context", event: HookEvent, /, **fields: Any) -> Mappi
 class WorkflowRunner(Protocol):
     """What stands behind `run`, `resume` and `as_tool` of a `Workflow`."""
 
-    async def run(
-        self, workflow: "Workflow", input: Any, ctx: "Context", options: "RunOptions"
-    ) -> "WorkflowResult": ...
+    async def run(self, workflow: Workflow, input: Any, ctx: Context, options: RunOptions) -> WorkflowResult: ...
 
     async def resume(
-        self, workflow: "Workflow", id: str, data: Any, step: str | None, ctx: "Context", options: "RunOptions"
-    ) -> "WorkflowResult": ...
+        self, workflow: Workflow, id: str, data: Any, step: str | None, ctx: Context, options: RunOptions
+    ) -> WorkflowResult: ...
 
-    async def call(self, workflow: "Workflow", input: Any, ctx: "Context") -> Any:
+    async def call(self, workflow: Workflow, input: Any, ctx: Context) -> Any:
         """Run it for a model, and return what the model is told."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 from pydantic.json_schema import GenerateJsonSchema
 
 from ..errors import ConfigError
+from .annotations import typed_signature
 
 PLAIN_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
@@ -27,7 +28,8 @@ class Signature:
         # With an alias, a parameter can have a name that a model class reserves, such as `schema` or `_id`.
         self._fields: dict[str, inspect.Parameter] = {}
         try:
-            for parameter in inspect.signature(function, eval_str=True).parameters.values():
+            signature = typed_signature(function, needed=lambda name: name not in ("ctx", "return"))
+            for parameter in signature.parameters.values():
                 if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                     raise ConfigError(f"Tool {name} cannot take `{parameter}`: a model passes inputs by name.")
                 if parameter.name == "ctx" or getattr(parameter.annotation, "supplied_by_host", False):
@@ -89,6 +91,6 @@ def _as_parsed(given: Any, parsed: Any) -> Any:
             fields = parsed if isinstance(parsed, dict) else getattr(parsed, "__dict__", {})
             return {key: _as_parsed(value, fields.get(key, value)) for key, value in given.items()}
         case list() if isinstance(parsed, list | tuple) and len(parsed) == len(given):
-            return list(map(_as_parsed, given, parsed))
+            return list(map(_as_parsed, given, parsed, strict=True))
         case _:
             return parsed if type(parsed) in (int, float, bool) and type(parsed) is not type(given) else given

@@ -14,5 +14,5 @@ class SkillIndex(NamedTuple):
     query, the model also has the tool `skill_search`.
     """
 
-    describe: Callable[[Mapping[str, str], "Context"], str | Awaitable[str]]
-    search: Callable[[str, Mapping[str, str], "Context"], Sequence[str] | Awaitable[Sequence[str]]] | None = None
+    describe: Callable[[Mapping[str, str], Context], str | Awaitable[str]]
+    search: Callable[[str, Mapping[str, str], Context], Sequence[str] | Awaitable[Sequence[str]]] | None = None

@@ -20,12 +20,12 @@ class Handoff:
     fill in. `on_handoff(input, ctx)` is called first, and refuses by raising `ToolError`.
     """
 
-    agent: "Agent | str"
+    agent: Agent | str
     _: KW_ONLY
     description: str = ""
     input_type: Any = None
     filter: Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]] | None = None
-    on_handoff: Callable[[Any, "Context"], object] | None = None
+    on_handoff: Callable[[Any, Context], object] | None = None
 
     @property
     def name(self) -> str:
@@ -41,7 +41,7 @@ class Until:
 
     command: str | None = None
     criteria: str | None = None
-    judge: "Agent | None" = None
+    judge: Agent | None = None
     rounds: int = 5
     timeout: float = 1800
 
@@ -55,6 +55,4 @@ class Until:
 class Delegator(Protocol):
     """Runs an agent for a tool call. The `agents` plugin provides it. The result's details have the `session_id`."""
 
-    async def __call__(
-        self, agent: "Agent", prompt: str, ctx: "Context", /, *, background: bool = False
-    ) -> ToolResult: ...
+    async def __call__(self, agent: Agent, prompt: str, ctx: Context, /, *, background: bool = False) -> ToolResult: ...

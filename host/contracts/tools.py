@@ -46,7 +46,7 @@ class Tool:
     name: str
     description: str
     input_schema: dict[str, Any]
-    run: Callable[[dict[str, Any], "Context"], Awaitable[Any]]
+    run: Callable[[dict[str, Any], Context], Awaitable[Any]]
     validate: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     effect: Effect = "execute"
     paths: Sequence[str] = ()
@@ -59,7 +59,7 @@ class Tool:
     deferred: bool = False
     hosted: bool = False
     aliases: Sequence[str] = ()
-    agent: "Agent | None" = None
+    agent: Agent | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(TOOL_NAME, self.name):
@@ -134,7 +134,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         raise ConfigError(f"Tool {named['name']} is a generator. Return its result, and use ctx.progress on the way.")
     signature = Signature(function, named["name"])
 
-    async def run(input: dict[str, Any], ctx: "Context") -> Any:
+    async def run(input: dict[str, Any], ctx: Context) -> Any:
         return await call_off_loop(functools.partial(function, **signature.arguments(input, ctx)))
 
     return Tool(input_schema=signature.schema, run=run, validate=signature.normalise, **named)

@@ -5,11 +5,12 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from ..concurrency import call_off_loop
 from ..errors import ConfigError
 from .agent import Agent, tool_name
+from .annotations import typed_signature
 from .data import CleanText, Data
 from .services import WorkflowRunner
 from .signature import Signature
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from ..loop.host import Host
     from ..loop.options import RunOptions
 
-Action: TypeAlias = Callable[..., Any] | Tool | Agent | str
-Part: TypeAlias = "Action | WorkflowStep | Workflow"
+type Action = Callable[..., Any] | Tool | Agent | str
+type Part = Action | WorkflowStep | Workflow
 
 
 class Suspend(Exception):
@@ -64,7 +65,7 @@ class WorkflowStep:
         if not callable(self.action):
             return {"input": Any if isinstance(self.action, Agent) else dict[str, Any]}
         try:
-            signature = inspect.signature(self.action, eval_str=True)
+            signature = typed_signature(self.action, needed=lambda name: name != "ctx")
         except (NameError, ValueError) as error:
             raise ConfigError(f"The types of step {self.name} cannot be read: {error}.") from error
         found = {"return": signature.return_annotation}
@@ -109,7 +110,7 @@ class Stage:
     """One call of a `Workflow`'s methods. `limit` is the concurrency of foreach, or the most rounds of dountil."""
 
     kind: Literal["then", "after", "parallel", "branch", "foreach", "dountil"]
-    parts: Sequence["WorkflowStep | Workflow"]
+    parts: Sequence[WorkflowStep | Workflow]
     conditions: Sequence[WorkflowStep] = ()
     limit: int = 1
 
@@ -155,7 +156,7 @@ class Workflow:
         """Run these side by side on the same input. The output has theirs by name."""
         return self._add("parallel", parts)
 
-    def branch(self, *cases: tuple[Action | WorkflowStep, Part], otherwise: "Part | None" = None) -> Self:
+    def branch(self, *cases: tuple[Action | WorkflowStep, Part], otherwise: Part | None = None) -> Self:
         """Run the part of the first `(condition, part)` that holds. With none, the value passes on as it is."""
         if not cases or not all(isinstance(case, tuple) and len(case) == 2 for case in cases):
             raise ConfigError(f"Workflow {self.name}: give branch one or more pairs, (condition, step).")
@@ -170,13 +171,13 @@ class Workflow:
         """Run this, and then again on its own output, until the condition holds for that."""
         return self._add("dountil", [part], [condition], max_rounds)
 
-    async def run(self, on: "Host | Context", input: Any = None, **options: "Unpack[RunOptions]") -> WorkflowResult:
+    async def run(self, on: Host | Context, input: Any = None, **options: Unpack[RunOptions]) -> WorkflowResult:
         """Run until it is done, suspended or failed."""
         ctx = _context(on)
         return await ctx.service(WorkflowRunner).run(self, input, ctx, options)
 
     async def resume(
-        self, on: "Host | Context", id: str, data: Any = None, step: str | None = None, **options: "Unpack[RunOptions]"
+        self, on: Host | Context, id: str, data: Any = None, step: str | None = None, **options: Unpack[RunOptions]
     ) -> WorkflowResult:
         """Give a suspended step its data. With no data, go on after a failure or a crash."""
         ctx = _context(on)
@@ -215,6 +216,6 @@ class Workflow:
         return replace(self, stages=(*self.stages, Stage(kind, made, [step(each) for each in conditions], limit)))
 
 
-def _context(on: Any) -> "Context":
+def _context(on: Any) -> Context:
     ctx: Context = on.context_for("host") if hasattr(on, "context_for") else on
     return ctx

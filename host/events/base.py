@@ -10,11 +10,9 @@ from typing import (
     TYPE_CHECKING,
     Any,
     ClassVar,
-    Generic,
     Literal,
     NamedTuple,
     Self,
-    TypeAlias,
     TypedDict,
     TypeVar,
     Unpack,
@@ -32,13 +30,12 @@ from .replies import Deny
 if TYPE_CHECKING:
     from ..loop.context import Context
 
-R = TypeVar("R")
-E = TypeVar("E")
+R = TypeVar("R")  # `class Event[R]` would inherit from Generic: see Replying
 Role = Literal["rewriter", "gate", "observer"]
-Reply: TypeAlias = R | Awaitable[R | None] | None
-MethodOf: TypeAlias = Callable[[Any, E], Reply[R]] | Callable[[Any, E, "Context"], Reply[R]]
-HandlerOf: TypeAlias = (
-    Callable[[E], Reply[R]] | MethodOf[E, R] | Callable[[E, "Context"], Reply[R]] | Callable[["Context"], Reply[R]]
+type Reply[R] = R | Awaitable[R | None] | None
+type MethodOf[E, R] = Callable[[Any, E], Reply[R]] | Callable[[Any, E, Context], Reply[R]]
+type HandlerOf[E, R] = (
+    Callable[[E], Reply[R]] | MethodOf[E, R] | Callable[[E, Context], Reply[R]] | Callable[[Context], Reply[R]]
 )
 
 hookimpl = pluggy.HookimplMarker("hookhost")
@@ -52,19 +49,19 @@ class HandlerOptions(TypedDict, total=False):
     priority: int
     deadline: float
     role: Role
-    when: Callable[["Context"], object]
+    when: Callable[[Context], object]
 
 
 class Mark(NamedTuple):
     """One use of `@Event.on`."""
 
-    event: type["Event[Any]"]
+    event: type[Event[Any]]
     options: HandlerOptions
 
 
 if TYPE_CHECKING:
 
-    class Replying(Generic[R]): ...
+    class Replying[R]: ...
 
 else:
 

@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from ..concurrency import in_thread, is_own_failure, resolved
 from ..contracts.entries import Decision, Verdict
@@ -17,9 +17,6 @@ from ..errors import ConfigError, describe, raised_at
 from .base import Event
 from .host import HandlerReturned
 from .replies import Ask, Deny, Rewrite, Ruling
-
-E = TypeVar("E", bound=Event[Any])
-T = TypeVar("T")
 
 # A responder is an unmarked handler of an event that takes replies but cannot be denied.
 Stage = Literal["rewriter", "responder", "gate", "observer"]
@@ -46,7 +43,7 @@ class Handler(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Outcome(Generic[E]):
+class Outcome[E: Event[Any]]:
     """An event as its handlers left it, and what they said.
 
     `withheld` says why nobody may use the event: a rewriter failed, so it may hold what that one would have removed.
@@ -64,7 +61,7 @@ class Outcome(Generic[E]):
     def verdict(self) -> Verdict | None:
         return strongest(self.verdicts) if self.verdicts else None
 
-    def all(self, kind: type[T]) -> list[tuple[Handler, T]]:
+    def all[T](self, kind: type[T]) -> list[tuple[Handler, T]]:
         return [(handler, reply) for handler, reply in self.replies if isinstance(reply, kind)]
 
 
@@ -72,7 +69,7 @@ def strongest(verdicts: Sequence[Verdict]) -> Verdict | None:
     return max(verdicts, key=lambda verdict: STRENGTH[verdict.decision], default=None)
 
 
-async def dispatch(
+async def dispatch[E: Event[Any]](
     chain: Sequence[Handler],
     event: E,
     context_for: Callable[[str], object],

@@ -40,7 +40,7 @@ class Backlog:
         self._ended = True
         self._news.set()
 
-    async def read(self) -> AsyncGenerator[Event[Any], None]:
+    async def read(self) -> AsyncGenerator[Event[Any]]:
         run = self._run
         run.unread[self] = 0
         try:

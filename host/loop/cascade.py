@@ -6,7 +6,7 @@ from ..errors import ConfigError
 
 MAX_DEPTH = 12
 
-_current: contextvars.ContextVar["Cascade | None"] = contextvars.ContextVar("cascade", default=None)
+_current: contextvars.ContextVar[Cascade | None] = contextvars.ContextVar("cascade", default=None)
 
 
 class Cascade:

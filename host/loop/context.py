@@ -60,7 +60,7 @@ class Context(HostContext):
         return find_agent(self._run, name)
 
     @property
-    def parent(self) -> "Context | None":
+    def parent(self) -> Context | None:
         """This plugin's view of the run that started this one."""
         return self._run.parent.context_for(self.plugin) if self._run.parent else None
 
@@ -114,7 +114,7 @@ class Context(HostContext):
         return self._run.root.options.get("interactive", False)
 
     @property
-    def conversation(self) -> "Conversation | None":
+    def conversation(self) -> Conversation | None:
         """The front end's hold on this run's session, if it keeps the session between runs."""
         return self._run.runtime.conversations.get(self.session_id)
 
@@ -186,7 +186,7 @@ class Context(HostContext):
         return late or Spent()
 
     @property
-    def root(self) -> "Context":
+    def root(self) -> Context:
         """This plugin's view of the outermost run, which is this one unless another started it."""
         return self._run.root.context_for(self.plugin)
 

@@ -33,7 +33,7 @@ ONLY_TO_OPEN = ("fork", "from_entry", "summarise", "start_with")
 class Conversation:
     """From `await host.conversation(agent, **options)`. It holds nothing open, so it needs no closing."""
 
-    def __init__(self, host: "Host", runtime: Callable[[], Runtime], agent: Agent, options: RunOptions) -> None:
+    def __init__(self, host: Host, runtime: Callable[[], Runtime], agent: Agent, options: RunOptions) -> None:
         self.host, self.agent, self.options = host, agent, options
         self._runtime = runtime
         self._run: Run | None = None

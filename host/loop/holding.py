@@ -2,13 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ..contracts.messages import AssistantMessage, Text
 from ..events import Event, TextDelta, ThinkingDelta, ToolCallDelta
 from .outlet import Outlet
-
-E = TypeVar("E", bound=Event[Any])
 
 
 class Hold:
@@ -25,7 +23,7 @@ class Hold:
     def passed(self) -> bool:
         return all(check.done() and not check.cancelled() and not check.exception() for check in self.checks)
 
-    async def emit(self, event: E) -> E:
+    async def emit[E: Event[Any]](self, event: E) -> E:
         if not isinstance(event, TextDelta | ThinkingDelta | ToolCallDelta):
             return await self._outlet.emit(event)
         if not self.whole:

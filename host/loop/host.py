@@ -163,7 +163,7 @@ class Host:
             await asyncio.wait([run.task])
         await run
 
-    async def conversation(self, agent: Agent, **options: Unpack[RunOptions]) -> "Conversation":
+    async def conversation(self, agent: Agent, **options: Unpack[RunOptions]) -> Conversation:
         """A new session, or the one that the options name or fork, to hold across its runs."""
         from .conversation import Conversation
 
@@ -182,7 +182,7 @@ class Host:
         """Take one turn on the caller's own messages. Pass `result.messages` back in while it is unfinished."""
         return await self._start(agent, prompt, {**options, "messages": history}, just_one_turn=True)
 
-    async def why(self, agent: Agent, tool: str, input: dict[str, Any], **options: Unpack[RunOptions]) -> "Judgement":
+    async def why(self, agent: Agent, tool: str, input: dict[str, Any], **options: Unpack[RunOptions]) -> Judgement:
         """Every gate's verdict on a call. The call does not run, nobody is asked, and nothing is stored."""
         from .rehearsal.explain import explain
 
@@ -195,7 +195,7 @@ class Host:
         """Remove sessions with all that is kept for them, and return the ids. One that is in use is left alone."""
         return await delete_sessions(self._open_scope(), ids)
 
-    async def replay(self, agent: Agent, recorded: str | StoredSession, **options: Unpack[RunOptions]) -> "Replay":
+    async def replay(self, agent: Agent, recorded: str | StoredSession, **options: Unpack[RunOptions]) -> Replay:
         """What today's plugins would make of a session. No model is called, no tool runs and nothing is stored."""
         from .rehearsal.replay import replay
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from ..contracts.agent import Agent
 from ..contracts.commands import Command
@@ -32,9 +32,6 @@ from .teams.starting import start_run
 if TYPE_CHECKING:
     from .context import Context
     from .rehearsal.preview import Preview
-
-T = TypeVar("T")
-E = TypeVar("E", bound=Event[Any])
 
 
 class HostContext:
@@ -207,7 +204,7 @@ class HostContext:
 
     async def preview(
         self, agent: Agent | None = None, *, opening: bool = True, **options: Unpack[RunOptions]
-    ) -> "Preview":
+    ) -> Preview:
         """What the next request holds: this run's or, given an agent, that of a run with these options.
 
         Without `opening`, the handlers of SessionStart do not run for it.
@@ -234,7 +231,7 @@ class HostContext:
         return [run for run, state in runs if not (state.parent or state.aside or run.task.done())]
 
     @property
-    def outside(self) -> "Context":
+    def outside(self) -> Context:
         """This plugin's view outside any run, which is what its tasks get."""
         if isinstance(self._scope, RunState):
             self._scope.must_be_live()
@@ -244,12 +241,12 @@ class HostContext:
         """The same run as another plugin sees it. A service uses this to get from its caller's view to its own."""
         return type(self)(plugin, self._scope, self._call)
 
-    def services(self, protocol: Callable[..., T]) -> dict[str, T]:
+    def services[T](self, protocol: Callable[..., T]) -> dict[str, T]:
         """Every implementation of a protocol that plugins provide, by name."""
         active = self._scope.generation.registrations.active(service_kind(protocol))
         return {name: each.value for name, each in active.items()}
 
-    def service(self, protocol: Callable[..., T], name: str = "default") -> T:
+    def service[T](self, protocol: Callable[..., T], name: str = "default") -> T:
         service: Any = self.services(protocol).get(name)
         if service is None:
             raise ConfigError(f"No plugin provides the {name} {service_kind(protocol)}.")
@@ -269,7 +266,7 @@ class HostContext:
             outcome = await self.emit(UserQuestion(question=question, options=tuple(options), plugin=self.plugin))
         return next((answer.text for _, answer in outcome.all(Answer)), None)
 
-    async def emit(self, event: E) -> Outcome[E]:
+    async def emit[E: Event[Any]](self, event: E) -> Outcome[E]:
         """Fire an event, and get what its handlers made of it."""
         with Cascade(type(event).__name__):
             return await self._scope.dispatch(event)

@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import ConfigError, describe
 from ..events import EndRun, Event, HandlerReturned, Notification, PluginFailed
@@ -13,7 +13,6 @@ from ..events.dispatch import Handler, Outcome, dispatch
 from .cascade import Cascade
 from .result import Ending, Halt
 
-E = TypeVar("E", bound=Event[Any])
 Listener = Callable[[Event[Any]], object]
 
 MAX_POSTED = 50_000
@@ -44,14 +43,14 @@ class Outlet:
     def handles(self, event: type[Event[Any]]) -> bool:
         return event.__name__ in self.chains
 
-    async def emit(self, event: E, settle: Callable[[E], Awaitable[E]] | None = None) -> E:
+    async def emit[E: Event[Any]](self, event: E, settle: Callable[[E], Awaitable[E]] | None = None) -> E:
         """Announce an event and return it as its handlers left it. A denial blocks the run."""
         if settle is None and type(event).__name__ not in self.chains:
             self.tell(event)
             return event
         return self.passed(await self.dispatch(event, settle))
 
-    async def dispatch(self, event: E, settle: Callable[[E], Awaitable[E]] | None = None) -> Outcome[E]:
+    async def dispatch[E: Event[Any]](self, event: E, settle: Callable[[E], Awaitable[E]] | None = None) -> Outcome[E]:
         """Announce an event, and leave it to the caller to act on the replies."""
         trace: list[HandlerReturned] | None = [] if self.traced and type(event) is not HandlerReturned else None
         outcome = await dispatch(self.chains.get(type(event).__name__, ()), event, self._context_for, settle, trace)
@@ -69,7 +68,7 @@ class Outlet:
             self.ending = self.ending or Ending(reply.status, reply.reason, handler.plugin)
         return outcome
 
-    def passed(self, outcome: Outcome[E]) -> E:
+    def passed[E: Event[Any]](self, outcome: Outcome[E]) -> E:
         if (verdict := outcome.verdict) and verdict.decision == "deny":
             raise Halt(
                 self.ending or Ending("blocked", f"Blocked by {verdict.plugin}: {verdict.reason}", verdict.plugin)

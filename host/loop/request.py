@@ -4,14 +4,16 @@ import asyncio
 import random
 import time
 import weakref
+from typing import Any
 
 from ..contracts.images import Image
 from ..contracts.messages import AssistantMessage, Message, Text, ToolCall
-from ..contracts.model import E, Effort, Emit, Model, ModelRequest
+from ..contracts.model import Effort, Emit, Model, ModelRequest
 from ..errors import ConfigError, ModelError, RunFailedError, one_line
 from ..events import (
     ContextOverflow,
     Continue,
+    Event,
     ModelRetry,
     ModelSwitch,
     Notification,
@@ -134,7 +136,7 @@ async def _timed_attempt(run: RunState, model: Model, sent: ModelRequest, emit: 
     await run.emit(RequestStart(model=model.name, effort=sent.effort))
     started, first_token = time.perf_counter(), None
 
-    async def note_first(event: E) -> E:
+    async def note_first[E: Event[Any]](event: E) -> E:
         nonlocal first_token
         if first_token is None and isinstance(event, TextDelta | ThinkingDelta | ToolCallDelta):
             first_token = time.perf_counter() - started

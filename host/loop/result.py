@@ -65,7 +65,7 @@ class Spent:
         self.known_cost += reply.cost or 0
         self.all_priced &= reply.cost is not None
 
-    def include(self, other: "Spent | RunEntry") -> None:
+    def include(self, other: Spent | RunEntry) -> None:
         """Add its tokens and cost."""
         self.usage += other.usage
         self.known_cost += other.known_cost

@@ -95,7 +95,7 @@ class Run:
         if parent := self._state.parent:
             parent.children.discard(self)
 
-    def events(self) -> AsyncGenerator[Event[Any], None]:
+    def events(self) -> AsyncGenerator[Event[Any]]:
         """The run's events from this call on. On a PermissionRequest, the run waits until you read the next one."""
         backlog = Backlog(self._state)
         self._state.outlet.listeners.append(backlog.add)

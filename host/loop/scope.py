@@ -41,16 +41,16 @@ class Runtime:
     generation: Generation
     store: SessionStore
     listeners: Sequence[Listener]
-    make_context: type["Context"]
-    start: Callable[[Agent, str | None, RunOptions, "RunState | None", bool, str | None], "Run"]
-    runs: Mapping["Run", "RunState"]
-    reloader: "Reloader"
+    make_context: type[Context]
+    start: Callable[[Agent, str | None, RunOptions, RunState | None, bool, str | None], Run]
+    runs: Mapping[Run, RunState]
+    reloader: Reloader
     lanes: Lanes = field(default_factory=Lanes)
     mcp_servers: Sequence[McpServer] = ()
     drafts: dict[str, StoredSession] = field(default_factory=dict)
     ended: dict[str, Session] = field(default_factory=dict)
     background: dict[asyncio.Task[Any], tuple[str, dict[str, str]]] = field(default_factory=dict)
-    conversations: MutableMapping[str, "Conversation"] = field(default_factory=weakref.WeakValueDictionary)
+    conversations: MutableMapping[str, Conversation] = field(default_factory=weakref.WeakValueDictionary)
 
     async def read(self, id: str) -> StoredSession:
         return self.drafts.get(id) or await self.store.read(id)
@@ -109,7 +109,7 @@ class _Contexts(dict[str, "Context"]):
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 
-    def __missing__(self, plugin: str) -> "Context":
+    def __missing__(self, plugin: str) -> Context:
         return self.setdefault(plugin, self._scope.runtime.make_context(plugin, self._scope))
 
 

@@ -64,7 +64,7 @@ class RunState(Scope):
     model: Model
 
     def __init__(
-        self, runtime: Runtime, agent: Agent, options: RunOptions, parent: "RunState | None", aside: bool
+        self, runtime: Runtime, agent: Agent, options: RunOptions, parent: RunState | None, aside: bool
     ) -> None:
         super().__init__(runtime, options)
         if parent:
@@ -139,7 +139,7 @@ class RunState(Scope):
         chosen = self.effort_choice or self.agent.effort
         return None if chosen == "default" else cast("Effort | None", chosen)
 
-    def lineage(self) -> Iterator["RunState"]:
+    def lineage(self) -> Iterator[RunState]:
         """This run, the one that started it, and so on."""
         yield self
         if self.parent:

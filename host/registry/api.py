@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Unpack, overload
 
 from pydantic import BaseModel
 
@@ -32,9 +32,6 @@ if TYPE_CHECKING:
     from ..fronts.launch import Launch
     from ..loop.context import Context
 
-M = TypeVar("M", bound=BaseModel)
-F = TypeVar("F", bound=Callable[..., Any] | Tool)
-
 
 def service_kind(protocol: Callable[..., object]) -> str:
     return protocol.__name__
@@ -49,9 +46,13 @@ class Registry:
         self._settings = settings
 
     @overload
-    def tool(self, function: F, /, *, replace: bool = False, **options: Unpack[ToolOptions]) -> F: ...
+    def tool[F: Callable[..., Any] | Tool](
+        self, function: F, /, *, replace: bool = False, **options: Unpack[ToolOptions]
+    ) -> F: ...
     @overload
-    def tool(self, /, *, replace: bool = False, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool[F: Callable[..., Any] | Tool](
+        self, /, *, replace: bool = False, **options: Unpack[ToolOptions]
+    ) -> Callable[[F], F]: ...
     def tool(self, function: Any = None, /, *, replace: bool = False, **options: Unpack[ToolOptions]) -> Any:
         """Add a function or a `Tool`. This also works while the host runs, from the next turn on."""
         if function is None:
@@ -67,7 +68,7 @@ class Registry:
         """
         self._add("optional tool", name, functools.cache(make), replace)
 
-    def tool_source(self, source: Callable[["Context"], Iterable[Tool] | Awaitable[Iterable[Tool]]]) -> None:
+    def tool_source(self, source: Callable[[Context], Iterable[Tool] | Awaitable[Iterable[Tool]]]) -> None:
         """Add tools that depend on the agent: `source(ctx)`, sync or async, returns them each time a run chooses."""
         self._add("tool source", self.plugin, source)
 
@@ -76,11 +77,11 @@ class Registry:
         self._add("agent", agent.name, agent, replace)
         return agent
 
-    def agent_source(self, source: Callable[["Context"], Iterable[Agent]]) -> None:
+    def agent_source(self, source: Callable[[Context], Iterable[Agent]]) -> None:
         """Define agents that are found anew for each run. One that is registered by name comes first."""
         self._add("agent source", self.plugin, source)
 
-    def workflow(self, workflow: "Workflow", *, replace: bool = False) -> "Workflow":
+    def workflow(self, workflow: Workflow, *, replace: bool = False) -> Workflow:
         """Define a workflow, for `hookhost workflow` and `hookhost worker` to name."""
         self._add("Workflow", workflow.name, workflow, replace)
         return workflow
@@ -105,7 +106,7 @@ class Registry:
         """Offer an implementation of a protocol, such as `Workspace`, to whoever calls `ctx.service(protocol)`."""
         self._add(service_kind(protocol), name, service, replace)
 
-    def wrap(self, protocol: type[Any], wrapper: Callable[[Any, "Context"], object]) -> None:
+    def wrap(self, protocol: type[Any], wrapper: Callable[[Any, Context], object]) -> None:
         """Pass a service through `wrapper(service, ctx)` whenever it is asked for, whoever provides it."""
         self._add(f"{service_kind(protocol)} wrapper", self.plugin, wrapper)
 
@@ -130,7 +131,7 @@ class Registry:
         """Ship skills, commands and the like, in a folder that is laid out as `.hookhost/` is."""
         self._add("resources", self.plugin, Path(folder).absolute())
 
-    def shelf_source(self, source: Callable[["Context", str, str | None], Iterable[Shelf]]) -> None:
+    def shelf_source(self, source: Callable[[Context, str, str | None], Iterable[Shelf]]) -> None:
         """Add to `ctx.shelves`: `source(ctx, kind, stop_at)` returns folders of skills, commands and the like."""
         self._add("shelf source", self.plugin, source)
 
@@ -156,7 +157,7 @@ class Registry:
     def front_end(
         self,
         name: str,
-        function: Callable[Concatenate["Context", "Launch", ...], Awaitable[int | None]],
+        function: Callable[Concatenate[Context, Launch, ...], Awaitable[int | None]],
         *,
         replace: bool = False,
     ) -> None:
@@ -166,7 +167,7 @@ class Registry:
         """
         self._add("front end", name, function, replace)
 
-    def key_binding(self, key: str, function: "KeyFunction", *, replace: bool = False) -> None:
+    def key_binding(self, key: str, function: KeyFunction, *, replace: bool = False) -> None:
         """Answer a key, such as "ctrl+t". `function(draft, ctx)` returns a new draft, a `Submit`, or None."""
         from ..contracts.screen import KeyBinding
 
@@ -176,7 +177,7 @@ class Registry:
     def tool_renderer(
         self,
         tool: str,
-        function: Callable[[dict[str, Any], ToolResult | None], "View | None"],
+        function: Callable[[dict[str, Any], ToolResult | None], View | None],
         *,
         replace: bool = False,
     ) -> None:
@@ -185,19 +186,19 @@ class Registry:
 
         self.provide(ToolRenderer, ToolRenderer(self.plugin, function), name=tool, replace=replace)
 
-    def entry_renderer(self, kind: str, function: Callable[[CustomEntry], "View | None"]) -> None:
+    def entry_renderer(self, kind: str, function: Callable[[CustomEntry], View | None]) -> None:
         """Show the entries of one kind that this plugin stores with `ctx.record`."""
         from ..contracts.screen import EntryRenderer
 
         self.provide(EntryRenderer, EntryRenderer(self.plugin, function), name=f"{self.plugin}:{kind}")
 
-    def status_item(self, name: str, function: Callable[["Context"], str | None], *, replace: bool = False) -> None:
+    def status_item(self, name: str, function: Callable[[Context], str | None], *, replace: bool = False) -> None:
         """Add a few words to the footer. `function(ctx)` is asked about once a second, so it must be quick."""
         from ..contracts.screen import StatusItem
 
         self.provide(StatusItem, StatusItem(self.plugin, function), name=name, replace=replace)
 
-    def theme(self, name: str, theme: "Theme", *, replace: bool = False) -> None:
+    def theme(self, name: str, theme: Theme, *, replace: bool = False) -> None:
         """Add a theme that `terminal.theme` can name."""
         from ..contracts.screen import Theme
 
@@ -207,7 +208,7 @@ class Registry:
         """Define an event, so that other plugins can handle it by name."""
         self._add("event", event.__name__, event)
 
-    def settings(self, model: type[M]) -> M:
+    def settings[M: BaseModel](self, model: type[M]) -> M:
         """Declare the plugin's table of settings, and get its values. A run's own are in `ctx.settings`."""
         self._add("settings", self.plugin, model)
         self._instance.settings = table = self._settings.table(self.plugin, model)
@@ -220,7 +221,7 @@ class Registry:
         """
         self._add("settings source", self.plugin, source)
 
-    def task(self, function: Callable[["Context"], Awaitable[None]]) -> None:
+    def task(self, function: Callable[[Context], Awaitable[None]]) -> None:
         """Run an async function of `ctx` in the background, until the host closes or the plugin is reloaded."""
         self._add_unnamed("task", function)
 

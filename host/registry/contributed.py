@@ -3,14 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from ..errors import place
 from ..trust.project import Project
 from .registrations import Registrations
 from .settings import Layer, canonical
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Surroundings:
     def __init__(self, home: Path | None, project: Project | None, registrations: Registrations) -> None:
         self.home, self.project, self._registrations = home, project, registrations
 
-    def services(self, protocol: Callable[..., T]) -> dict[str, T]:
+    def services[T](self, protocol: Callable[..., T]) -> dict[str, T]:
         return {name: each.value for name, each in self._registrations.active(protocol.__name__).items()}
 
 

@@ -51,7 +51,7 @@ class Generation:
     A plugin whose code and settings are as they were in `previous` is taken over, and not loaded again.
     """
 
-    def __init__(self, sources: Sources, previous: "Generation | None" = None) -> None:
+    def __init__(self, sources: Sources, previous: Generation | None = None) -> None:
         self.home, self.project, self.dev = sources.home, sources.project, sources.dev
         found = starting_plugins(sources.entry_points, sources.plugins, sources.extra_plugins)
         self.folders: list[Folder] = []
@@ -171,7 +171,7 @@ class Generation:
             for name, model in models.items()
         }
 
-    def close(self, still_open: Iterable["Generation"] = ()) -> None:
+    def close(self, still_open: Iterable[Generation] = ()) -> None:
         in_use = {plugin.code for generation in still_open for plugin in generation.plugins}
         for code in {plugin.code for plugin in self.plugins} - in_use:
             code.close()
@@ -193,7 +193,7 @@ class Generation:
                 plugin.standing, plugin.note = "untrusted", "Run `hookhost trust` to load it."
         return plugins
 
-    def _load(self, previous: "Generation | None") -> Hooks:
+    def _load(self, previous: Generation | None) -> Hooks:
         hooks = Hooks()
         earlier = {(each.name, each.origin, each.location): each for each in previous.loaded} if previous else {}
         for plugin in self.loaded:

@@ -8,6 +8,7 @@ from typing import Any
 import pluggy
 
 from .. import events
+from ..contracts.annotations import parameters_of
 from ..errors import ConfigError, did_you_mean, place
 from ..events.base import Event, HandlerOptions, Mark, hook_name
 from ..events.dispatch import STAGES, Handler, Stage
@@ -28,11 +29,7 @@ def marked_functions(plugin: object) -> list[Function]:
     scopes = [plugin] if isinstance(plugin, ModuleType) else [*reversed(type(plugin).__mro__), plugin]
     members = {name: value for scope in scopes for name, value in getattr(scope, "__dict__", {}).items()}
     unmarked = members.get("register")
-    if (
-        inspect.isfunction(unmarked)
-        and not _is_marked(unmarked)
-        and "registry" in inspect.signature(unmarked).parameters
-    ):
+    if inspect.isfunction(unmarked) and not _is_marked(unmarked) and "registry" in parameters_of(unmarked):
         raise ConfigError(f"{where(unmarked)}: register needs the @hookimpl marker.")
     return list(dict.fromkeys(getattr(plugin, name) for name, value in members.items() if _is_marked(value)))
 
@@ -153,7 +150,7 @@ def _check_signature(function: Function) -> None:
         problem = "has a decorator that makes it an object, not a function. Call it from a plain handler."
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         problem = "is a generator. A handler returns its reply, and cannot wrap others."
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in parameters_of(function).items():
         if parameter.default is not parameter.empty and name not in ("event", "ctx"):
             continue
         if name == "self":

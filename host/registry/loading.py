@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
+from ..contracts.annotations import parameters_of
 from ..errors import ConfigError, describe, did_you_mean, place, raised_at
 from ..events.base import marked_while_loading
 from .api import Registry
@@ -27,7 +28,7 @@ class Overdue(BaseException):
 
 def load_plugin(plugin: Plugin, registry: Registry) -> list[Function]:
     """Import the plugin, call its `register`, and return its handlers."""
-    with _gathering() as on_import:
+    with _gathering() as on_import, _importing_at_once():
         loaded = plugin.code.load()
     if (declared := getattr(loaded, "HOOKHOST_API", API_VERSION)) != API_VERSION:
         raise ConfigError(f"It is written for plugin API {declared!r}, and this hookhost has API {API_VERSION}.")
@@ -38,7 +39,7 @@ def load_plugin(plugin: Plugin, registry: Registry) -> list[Function]:
     with _gathering() as on_register:
         for register in filter(is_register, functions):
             plain = takes_only(register, ["registry"]) and register.__code__.co_argcount
-            named = plain or list(inspect.signature(register).parameters) == ["registry"]
+            named = plain or list(parameters_of(register)) == ["registry"]
             if not named or inspect.iscoroutinefunction(register):
                 raise ConfigError(f"{where(register)}: write it as `def register(registry)`.")
             register(registry)
@@ -54,6 +55,16 @@ def _gathering() -> Iterator[list[Function]]:
         yield marked_while_loading.get()
     finally:
         marked_while_loading.reset(token)
+
+
+@contextlib.contextmanager
+def _importing_at_once() -> Iterator[None]:
+    """Under PYTHON_LAZY_IMPORTS=all, `from . import guards` would not run that module, and nothing would be guarded."""
+    with contextlib.ExitStack() as stack:
+        if sys.version_info >= (3, 15):
+            stack.callback(sys.set_lazy_imports, sys.get_lazy_imports())
+            sys.set_lazy_imports("normal")
+        yield
 
 
 def _own(plugin: object, marked: list[Function]) -> list[Function]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -12,7 +12,6 @@ from ..contracts.toml import parse_toml
 from ..errors import ConfigError, choices, nearest, one_line, place
 from ..trust.folder import Folder
 
-M = TypeVar("M", bound=BaseModel)
 KeyPath = tuple[str, ...]
 
 
@@ -135,7 +134,7 @@ class Settings:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = layers
 
-    def table(self, name: str, model: type[M]) -> M:
+    def table[M: BaseModel](self, name: str, model: type[M]) -> M:
         """One plugin's table, merged and validated."""
         table = canonical(name)
         if any(layer.tables.get(table) for layer in self.layers):

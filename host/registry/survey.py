@@ -20,7 +20,7 @@ class Survey:
     trust: Trust | None
     project: Project | None = field(compare=False)
 
-    def lacks_part_of(self, earlier: "Survey") -> bool:
+    def lacks_part_of(self, earlier: Survey) -> bool:
         """Whether a file has gone or is empty, as it is for a moment in many a save."""
         return any(content and not self.files.get(key) for key, content in earlier.files.items())
 

@@ -19,7 +19,7 @@ class Stub:
     full_output: str | None
     offset: int
     size: int
-    read: Callable[["Stub"], Entry]
+    read: Callable[[Stub], Entry]
     entry: Entry | None = None
 
 
@@ -50,7 +50,7 @@ class Entries(Sequence[Entry]):
         self.nodes = nodes
 
     @classmethod
-    def copy_of(cls, entries: Sequence[Entry]) -> "Entries":
+    def copy_of(cls, entries: Sequence[Entry]) -> Entries:
         return cls(list(entries.nodes if isinstance(entries, Entries) else entries))
 
     def append(self, entry: Entry) -> None:
@@ -62,14 +62,14 @@ class Entries(Sequence[Entry]):
     @overload
     def __getitem__(self, index: int) -> Entry: ...
     @overload
-    def __getitem__(self, index: slice) -> "Entries": ...
-    def __getitem__(self, index: int | slice) -> "Entry | Entries":
+    def __getitem__(self, index: slice) -> Entries: ...
+    def __getitem__(self, index: int | slice) -> Entry | Entries:
         return Entries(self.nodes[index]) if isinstance(index, slice) else whole(self.nodes[index])
 
     def __iter__(self) -> Iterator[Entry]:
         return map(whole, self.nodes)
 
-    def __reduce__(self) -> tuple[type["Entries"], tuple[list[Entry]]]:
+    def __reduce__(self) -> tuple[type[Entries], tuple[list[Entry]]]:
         """A copy or a pickle holds whole entries, since it may outlast the open file that a stub reads from."""
         return Entries, (list(self),)
 

@@ -20,7 +20,7 @@ class MemorySession:
     keeps_output: bool = True
     entries: list[Entry] = field(default_factory=list)
     has_writer: bool = True
-    _folder: "TemporaryDirectory[str] | None" = None
+    _folder: TemporaryDirectory[str] | None = None
 
     def output_folder(self) -> Path | None:
         import tempfile

@@ -53,7 +53,7 @@ class OldLines:
     def _stub(self, offset: int, line: bytes) -> Stub | None:
         try:
             found = _outline(line if line.isascii() else line.decode())  # it would not notice bytes that are not UTF-8
-        except (msgspec.DecodeError, RecursionError):  # pydantic has the last word on what is damage
+        except msgspec.DecodeError, RecursionError:  # pydantic has the last word on what is damage
             return None
         if found.type not in BULKY:
             return None

@@ -58,7 +58,7 @@ class Projection:
         self._call_ids: set[str] = set()
         self._stored: dict[str, Message] = {}
 
-    def copy(self) -> "Projection":
+    def copy(self) -> Projection:
         other = Projection()
         vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
         return other

@@ -27,7 +27,7 @@ def read_header(path: Path, file: BinaryIO, damage: list[str]) -> SessionHeader:
         fields = json.loads(line)
         known = {name: fields[name] for name in SessionHeader.model_fields if name in fields}
         return SessionHeader.model_validate(known | {"id": path.stem})
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         damage.append(f"{path}: line {number}, the header, is damaged.")
         return SessionHeader(id=path.stem, cwd="", time=os.fstat(file.fileno()).st_mtime)
 

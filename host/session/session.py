@@ -88,7 +88,7 @@ class Session:
         mine, theirs = self._entries.nodes, Entries.copy_of(stored.entries).nodes
         return len(mine) == len(theirs) > 0 and mine[0] is theirs[0] and self.leaf == theirs[-1].id
 
-    def continued(self, writer: SessionWriter) -> "Session":
+    def continued(self, writer: SessionWriter) -> Session:
         """A copy for another run, which spares that run the work of building the tree and the projection."""
         return Session(self.header, writer, self.path, self._entries, self.projection.copy())
 

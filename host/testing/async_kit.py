@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeGuard, TypeVar, Unpack
+from typing import Any, Self, TypedDict, TypeGuard, Unpack
 
 from ..contracts.agent import Agent
 from ..contracts.messages import ToolCall, ToolMessage
@@ -22,8 +22,6 @@ from ..session.jsonl import read_session
 from ..trust.project import open_project
 from .firing import fire_alone
 from .model import FakeModel, ScriptedReply
-
-E = TypeVar("E", bound=Event[Any])
 
 
 class KitOptions(TypedDict, total=False):
@@ -113,7 +111,7 @@ class AsyncKit:
             raise AssertionError(f"The call to {tool} got no result: the run is {result.status}. {result.reason}")
         return result.steps[0].results[0]
 
-    async def fire(self, event: E | type[E], /, **fields: Any) -> Outcome[E]:
+    async def fire[E: Event[Any]](self, event: E | type[E], /, **fields: Any) -> Outcome[E]:
         """Fire one event and no other, with a run's `ctx`. Given a class, it fills in ids and counters."""
         if fields and isinstance(event, Event):
             raise ConfigError("Give fire either an event, or its class and fields.")
@@ -139,7 +137,7 @@ class AsyncKit:
         self._check()
         return report
 
-    async def wait_for(self, kind: type[E], *, seconds: float = 10) -> E:
+    async def wait_for[E: Event[Any]](self, kind: type[E], *, seconds: float = 10) -> E:
         """The first event of this kind that no earlier wait returned. Plugins' background tasks run meanwhile."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -153,7 +151,7 @@ class AsyncKit:
                     await self._news.wait()
         raise AssertionError(f"No {kind.__name__} fired within {seconds:g} s.")
 
-    def seen(self, kind: type[E]) -> list[E]:
+    def seen[E: Event[Any]](self, kind: type[E]) -> list[E]:
         """The events of this kind so far. Like handlers, it goes by name, so a plugin's own events match too."""
         return [each for each in self.events if _is_a(each, kind)]
 
@@ -190,7 +188,7 @@ class AsyncKit:
                 found.approvals.grant(found.snapshot)
 
 
-def _is_a(event: Event[Any], kind: type[E]) -> TypeGuard[E]:
+def _is_a[E: Event[Any]](event: Event[Any], kind: type[E]) -> TypeGuard[E]:
     return isinstance(event, kind) or type(event).__name__ == kind.__name__
 
 

@@ -1,6 +1,6 @@
 """Fires one event in a run that does nothing else."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import ConfigError, choices
 from ..events import Event
@@ -11,10 +11,8 @@ from ..loop.setup.models import choose_model
 from ..loop.setup.opening import open_session
 from ..loop.state import RunState
 
-E = TypeVar("E", bound=Event[Any])
 
-
-async def fire_alone(run: RunState, event: E | type[E], fields: dict[str, Any]) -> Outcome[E]:
+async def fire_alone[E: Event[Any]](run: RunState, event: E | type[E], fields: dict[str, Any]) -> Outcome[E]:
     await open_session(run)
     try:
         run.model = await choose_model(run)
@@ -29,7 +27,7 @@ async def fire_alone(run: RunState, event: E | type[E], fields: dict[str, Any]) 
         await run.session.writer.close()
 
 
-def _made(run: RunState, kind: type[E], fields: dict[str, Any]) -> E:
+def _made[E: Event[Any]](run: RunState, kind: type[E], fields: dict[str, Any]) -> E:
     """Fills in the fields that a test seldom cares about."""
     for name in fields.keys() - kind.model_fields.keys():
         raise ConfigError(f"{kind.__name__} has no field {name}.{choices(name, kind.model_fields)}")

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Self, Unpack
 
 from ..errors import ConfigError
 from ..events import Event
@@ -12,14 +12,12 @@ from ..loop.host import Host
 from .async_kit import AsyncKit, KitOptions
 from .model import FakeModel
 
-E = TypeVar("E", bound=Event[Any])
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(method: Callable[Concatenate[AsyncKit, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate["Kit", P], T]:
+def _blocking[**P, T](
+    method: Callable[Concatenate[AsyncKit, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Kit, P], T]:
     @functools.wraps(method)
-    def blocking(self: "Kit", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def blocking(self: Kit, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._loop().run(method(self._current, *args, **kwargs))
 
     return blocking
@@ -82,7 +80,7 @@ class Kit:
     replay = _blocking(AsyncKit.replay)
     wait_for = _blocking(AsyncKit.wait_for)
 
-    def seen(self, kind: type[E]) -> list[E]:
+    def seen[E: Event[Any]](self, kind: type[E]) -> list[E]:
         """The events of this kind so far."""
         return self._current.seen(kind)
 

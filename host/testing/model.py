@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..concurrency import resolved
 from ..contracts.messages import AssistantMessage, Text, Thinking, ToolCall, Usage
@@ -11,9 +11,9 @@ from ..contracts.model import Emit, ModelRequest, Price
 from ..errors import ModelError
 from ..events import TextDelta, ThinkingDelta, ToolCallDelta
 
-Block: TypeAlias = str | Text | Thinking | ToolCall
-FixedReply: TypeAlias = Block | Sequence[Block] | AssistantMessage | Exception
-ScriptedReply: TypeAlias = FixedReply | Callable[[ModelRequest], FixedReply | Awaitable[FixedReply]]
+type Block = str | Text | Thinking | ToolCall
+type FixedReply = Block | Sequence[Block] | AssistantMessage | Exception
+type ScriptedReply = FixedReply | Callable[[ModelRequest], FixedReply | Awaitable[FixedReply]]
 
 
 def call(tool: str, /, **input: Any) -> ToolCall:

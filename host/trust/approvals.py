@@ -38,7 +38,7 @@ class Approvals:
         self._family, self._checkout = (_digest(json.dumps(list(map(str, each))))[:32] for each in (shared, (root,)))
         self._record = self._folder / f"{self._family}-{self._checkout}.jsonl"
 
-    def of_part(self, folder: Path) -> "Approvals":
+    def of_part(self, folder: Path) -> Approvals:
         """Those of another folder of the project. They are kept below the project's, and are revoked with them."""
         return Approvals(self._home, folder, self._repository, f"trust/{self._family}")
 

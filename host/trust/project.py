@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 from ..contracts.home import expand_home
 from ..errors import ConfigError
@@ -14,7 +14,6 @@ from .approvals import Approvals, fingerprint, readable
 from .copies import Copy
 from .folder import Folder, Reader, read_folder
 
-T = TypeVar("T")
 Trust = Literal["trusted", "untrusted", "changed"]
 
 USER_FILES = ("config.toml", "system.md", "append_system.md", "extensions")
@@ -67,7 +66,7 @@ class Project:
                 yield path
             below[:] = sorted(filter(_may_hold_part, below))
 
-    def part(self, folder: Path) -> "Project":
+    def part(self, folder: Path) -> Project:
         """Each is trusted by itself, so that a start need not look for them all."""
         whole = read_folder(folder, PART_FOLDERS, confined=True)
         outside = list(filter(_is_shelved, whole.outside))
@@ -76,7 +75,7 @@ class Project:
         approved = approvals.fingerprints() if approvals else []
         return Project(snapshot, self.repository, None, _trust(fingerprint(snapshot), approved), approvals)
 
-    def parts(self) -> Iterator["Project"]:
+    def parts(self) -> Iterator[Project]:
         """All that have something to load, above the root and below it."""
         for folder in (*filter(self.has_part, self.down_to(self.root)), *self.parts_below(self.root)):
             with contextlib.suppress(ConfigError):  # a run that comes to it says why it cannot be read
@@ -92,7 +91,7 @@ def _may_hold_part(name: str) -> bool:
     return name[0] != "." and name not in ("node_modules", "site-packages", "__pycache__")
 
 
-def _shelved(by_path: Mapping[str, T]) -> dict[str, T]:
+def _shelved[T](by_path: Mapping[str, T]) -> dict[str, T]:
     return {path: each for path, each in by_path.items() if _is_shelved(path)}
 
 

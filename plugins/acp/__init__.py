@@ -19,7 +19,7 @@ def register(registry: Registry) -> None:
     registry.front_end("acp", acp)
 
 
-async def acp(ctx: Context, launch: "Launch") -> int:
+async def acp(ctx: Context, launch: Launch) -> int:
     """Serve an editor over the Agent Client Protocol, on standard input and output."""
     from .agent import serve
 

@@ -5,7 +5,7 @@ import functools
 import importlib.metadata
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import acp
 from acp import schema
@@ -16,8 +16,6 @@ from hookhost.events import Event, Notification, PluginFailed, PluginsReloaded, 
 from .content import read_prompt
 from .session import Session
 
-P = ParamSpec("P")
-T = TypeVar("T")
 INVALID_REQUEST, INVALID_PARAMS, INTERNAL_ERROR, NOT_FOUND = -32600, -32602, -32603, -32002
 
 
@@ -49,7 +47,7 @@ class Transport:
         self._stream.end()
 
 
-def _explained(method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
+def _explained[**P, T](method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
     """An editor shows an error's message, which would otherwise be only "Internal error"."""
 
     @functools.wraps(method)

@@ -49,7 +49,7 @@ class Children:
         return records
 
     @classmethod
-    def of(cls, ctx: Context) -> "Children":
+    def of(cls, ctx: Context) -> Children:
         children: Children = ctx.scratch.get("children") or ctx.scratch.setdefault("children", cls(ctx))
         return children
 

@@ -46,7 +46,7 @@ class Definitions:
                     self._read(source.folder.root / name, name, content, source)
 
     @classmethod
-    def of(cls, ctx: Context) -> "Definitions":
+    def of(cls, ctx: Context) -> Definitions:
         if "definitions" not in ctx.shared_cache:
             found = ctx.shared_cache["definitions"] = cls(ctx)
             warned = ctx.lasting.setdefault("warned", set())

@@ -21,7 +21,7 @@ class HookedTree:
     made: dict[str, tuple[int, int]] | None = None  # None if it is from an earlier run
 
     @classmethod
-    async def open(cls, ctx: Context, name: str) -> "HookedTree | None":
+    async def open(cls, ctx: Context, name: str) -> HookedTree | None:
         if not (given := (await run_hooks(ctx, "WorktreeCreate", name=name)).get("worktreePath")):
             return None
         folder = _checked(given, ctx)

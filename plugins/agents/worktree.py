@@ -20,7 +20,7 @@ PREFIX = "hookhost-worktree-"
 AUTHOR = ("-c", "user.name=hookhost", "-c", "user.email=hookhost@localhost")
 
 
-async def open_tree(ctx: Context, earlier: str | None) -> "Worktree | HookedTree":
+async def open_tree(ctx: Context, earlier: str | None) -> Worktree | HookedTree:
     """`earlier` is the `name` of the tree that the child had before: a branch, or the path that a hook gave."""
     if earlier and not earlier.startswith("/"):
         return await Worktree.open(ctx, earlier)
@@ -46,7 +46,7 @@ class Worktree:
         return self.branch
 
     @classmethod
-    async def open(cls, ctx: Context, branch: str) -> "Worktree":
+    async def open(cls, ctx: Context, branch: str) -> Worktree:
         """An abort waits for git, and then takes away what it has made."""
         opening = asyncio.create_task(cls._open(ctx, branch))
         try:
@@ -58,7 +58,7 @@ class Worktree:
             raise
 
     @classmethod
-    async def _open(cls, ctx: Context, branch: str) -> "Worktree":
+    async def _open(cls, ctx: Context, branch: str) -> Worktree:
         try:
             facts = await _git(ctx.cwd, "rev-parse", "HEAD", "--show-toplevel", "--git-common-dir", "--show-prefix")
         except ToolError as error:

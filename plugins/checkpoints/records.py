@@ -4,7 +4,6 @@ import asyncio
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -13,8 +12,6 @@ from hookhost import Context, CustomEntry, Data, Entry, describe, expand_home, o
 from .git import CheckpointError
 from .store import Checkpoint, Store
 from .survey import Scope, Survey
-
-T = TypeVar("T")
 
 
 class Record(Data):
@@ -51,7 +48,7 @@ def scope_of(ctx: Context) -> Scope:
     return Scope(root, own, ctx.settings.max_file_bytes, ctx.settings.max_total_bytes, ctx.settings.max_files)
 
 
-async def in_store(ctx: Context, work: Callable[[Store, Scope], T]) -> T:
+async def in_store[T](ctx: Context, work: Callable[[Store, Scope], T]) -> T:
     scope = scope_of(ctx)
     store = Store.of(_folder(ctx), scope.root)
     return await _holding_lock(store, lambda: work(store, scope))
@@ -96,7 +93,7 @@ async def forget(sessions: Sequence[str], ctx: Context) -> None:
         await _holding_lock(store, functools.partial(store.forget, sessions))
 
 
-async def _holding_lock(store: Store, work: Callable[[], T]) -> T:
+async def _holding_lock[T](store: Store, work: Callable[[], T]) -> T:
     def locked() -> T:
         with store.locked():
             return work()

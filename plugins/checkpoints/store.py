@@ -45,7 +45,7 @@ class Store:
         self.path = path
 
     @classmethod
-    def of(cls, folder: Path, root: Path) -> "Store":
+    def of(cls, folder: Path, root: Path) -> Store:
         return cls(folder / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}.git")
 
     @contextlib.contextmanager

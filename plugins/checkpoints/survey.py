@@ -38,7 +38,7 @@ class Survey:
         return json.dumps({"version": FORMAT_VERSION, **vars(self)}, sort_keys=True, separators=(",", ":")).encode()
 
     @classmethod
-    def decode(cls, content: bytes) -> "Survey":
+    def decode(cls, content: bytes) -> Survey:
         fields = json.loads(content)
         if fields.pop("version") != FORMAT_VERSION:
             raise CheckpointError("This checkpoint is from a newer hookhost. Upgrade to use it.")

@@ -114,7 +114,7 @@ def _parse(text: str) -> tuple[Reply | None, str | None]:
         return None, None
     try:
         values = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None, "printed what is not valid JSON."
     problem = None
     while True:

@@ -268,7 +268,7 @@ def _matches(matcher: str, names: Sequence[str]) -> bool:
 def _can_match(matcher: Any) -> bool:
     try:
         _matches(matcher, ["any"])
-    except (re.error, AttributeError, RecursionError, OverflowError):
+    except re.error, AttributeError, RecursionError, OverflowError:
         return False
     return True
 

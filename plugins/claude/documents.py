@@ -44,7 +44,7 @@ def parse(content: bytes, path: Path) -> Document:
         values = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:
         raise ConfigError(f"{place(path, error.lineno)}: this is not valid JSON: {error.msg}.") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise ConfigError(f"{place(path, 1)}: it is nested too deeply, or holds too long a number.") from None
     if not isinstance(values, dict):
         raise ConfigError(f"{place(path, 1)}: it must hold one JSON object.")
@@ -54,12 +54,12 @@ def parse(content: bytes, path: Path) -> Document:
 def read_bytes(path: Path) -> bytes | None:
     """None if there is no such file."""
     try:
-        if not (path.exists() or path.is_symlink()):
-            return None
         if path.stat().st_size > MAX_BYTES or not path.is_file():
             raise ConfigError(f"{place(path, 1)}: it must be a file of at most {MAX_BYTES:,} bytes.")
         return path.read_bytes()
     except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and not path.is_symlink():
+            return None
         raise ConfigError(f"{place(path, 1)}: {error.strerror}.") from None
 
 

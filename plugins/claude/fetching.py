@@ -29,7 +29,7 @@ class Source:
     gated: bool = False
 
     @classmethod
-    def of(cls, spec: Placed, ctx: Context) -> "Source":
+    def of(cls, spec: Placed, ctx: Context) -> Source:
         named = re.fullmatch(rf"([\w.-]+)@((?:[./~]|{_URL}).*)", text := spec.text.strip())
         name, location = named.groups() if named else (None, text)
         project = ctx.project if spec.folder not in (None, ctx.home) else None

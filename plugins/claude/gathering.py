@@ -45,7 +45,7 @@ class Setup:
         self.hooks = [*(hook for hooks in theirs for hook in hooks if not self.hooks_are_off), *self.own_hooks]
 
     @classmethod
-    def of(cls, ctx: Context) -> "Setup":
+    def of(cls, ctx: Context) -> Setup:
         setup: Setup = ctx.shared_cache.get("setup") or ctx.shared_cache.setdefault("setup", cls(ctx))
         return setup
 

@@ -53,7 +53,7 @@ class Session:
         self.last: tuple[Sequence[Hook], Scene] | None = None  # for the events that come outside a run
 
     @classmethod
-    def of(cls, ctx: Context) -> "Session":
+    def of(cls, ctx: Context) -> Session:
         running: Running = ctx.lasting.get(RUNNING) or ctx.lasting.setdefault(RUNNING, Running(ctx))
         id = ctx.root.session_id
         key = f"{id} rehearsed" if ctx.rehearsing else id

@@ -177,6 +177,6 @@ def _read(path: Path, project: str) -> list[tuple[Any, Update]]:
                 raise ConfigError(f"{path}:{number}: this update is from a newer hookhost. Upgrade to use it.")
             if record["project"] in (None, project):
                 found.append((record["hook"], adapter.validate_python(record["update"])))
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             raise ConfigError(f"{path}:{number}: this saved update is damaged. Delete the line.") from None
     return found

@@ -70,6 +70,6 @@ def _watched(hooks: Sequence[Hook], session: Session, cwd: Path) -> list[Path]:
 def _stamp(path: Path) -> tuple[int, ...] | None:
     try:
         status = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns

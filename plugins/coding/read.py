@@ -54,7 +54,7 @@ async def _read_image(ctx: Context, path: Path) -> ToolResult:
     return ToolResult(content=(Text(text=f"The image {path}:"), image), details=details)
 
 
-async def _lines(workspace: Workspace, path: Path, head: bytes) -> AsyncGenerator[list[bytes], None]:
+async def _lines(workspace: Workspace, path: Path, head: bytes) -> AsyncGenerator[list[bytes]]:
     """The file's lines, a chunk's worth at a time. Memory stays bounded, however large the file or a line of it is."""
     chunk, position = head, len(head)
     *lines, partial = head.removeprefix(codecs.BOM_UTF8).split(b"\n")

@@ -143,5 +143,5 @@ def _source(image: Image) -> str:
 def _when(seconds: float) -> str:
     try:
         return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
-    except (OverflowError, OSError, ValueError):
+    except OverflowError, OSError, ValueError:
         return ""

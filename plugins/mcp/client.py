@@ -6,7 +6,7 @@ import logging
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 from mcp import Client, types
@@ -21,8 +21,6 @@ from .elicitation import Questions
 from .listing import Listing
 from .oauth import authorization
 from .transports import Transport
-
-T = TypeVar("T")
 
 RELIST_SECONDS = 0.2  # between two listings, however often a server announces changes
 CATCH_UP_SECONDS = 1
@@ -73,7 +71,7 @@ class Link:
                 self._up_to_date.set()
             await asyncio.sleep(RELIST_SECONDS)
 
-    async def request(self, ctx: Context, send: Callable[[Client], Awaitable[T]]) -> T:
+    async def request[T](self, ctx: Context, send: Callable[[Client], Awaitable[T]]) -> T:
         name, milliseconds = self._entry.name, self._entry.fields.timeout
         seconds = milliseconds / 1000 if milliseconds else self._connection.settings.call_timeout
         try:

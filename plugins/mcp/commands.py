@@ -109,12 +109,12 @@ def findings(ctx: Context) -> Iterator[Finding]:
         yield from (Finding("note", f"{entry.origin}: {name}: {note}") for note in notes)
 
 
-async def _tried(connection: "Connection") -> None:
+async def _tried(connection: Connection) -> None:
     with contextlib.suppress(ToolError):
         await connection.ready()
 
 
-def _table(roster: "Roster", connections: list["Connection"], ctx: Context, *, names: bool = False) -> str:
+def _table(roster: Roster, connections: list[Connection], ctx: Context, *, names: bool = False) -> str:
     lines = []
     for connection in connections:
         entry, offer = connection.entry, connection.offer

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from hookhost import Command, Context, Tool, ToolError, describe
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from .client import Link
 
-T = TypeVar("T")
 
 CLOSE_SECONDS = 8  # the mcp package gives a child 2 s to exit, and 2 s more after SIGTERM
 RETRY_SECONDS = (5, 15, 60, 300)
@@ -41,7 +40,7 @@ class Connection:
     A server that stops keeps its offer, so the prompt does not change, and the next call starts it again.
     """
 
-    def __init__(self, entry: Entry, settings: Any, home: Path | None, changed: Callable[["Connection"], None]) -> None:
+    def __init__(self, entry: Entry, settings: Any, home: Path | None, changed: Callable[[Connection], None]) -> None:
         self.entry, self.settings, self.home, self._changed = entry, settings, home, changed
         self.state: Literal["not started", "starting", "connected", "stopped", "failed", "closed"] = "not started"
         self.problem = ""
@@ -59,7 +58,7 @@ class Connection:
         """Until the server is up or has failed, or `start_wait` has passed since its first start."""
         await self._wait_over.wait()
 
-    async def ready(self) -> "Link":
+    async def ready(self) -> Link:
         """Starts the server if need be. Raises `ToolError` if it does not come up."""
         if self.state in ("not started", "stopped", "failed"):
             self._start()
@@ -68,7 +67,7 @@ class Connection:
             raise ToolError(f"The MCP server {self.entry.name} is not available. {self.problem}".strip())
         return self._link
 
-    async def request(self, ctx: Context, send: Callable[["Client"], Awaitable[T]]) -> T:
+    async def request[T](self, ctx: Context, send: Callable[[Client], Awaitable[T]]) -> T:
         """Raises `ToolError`. A request is sent again only if the server said that it no longer knows the session."""
         link = await self.ready()
         try:
@@ -92,7 +91,7 @@ class Connection:
         self.offer = offer
         self._changed(self)
 
-    def lose(self, link: "Link", problem: str) -> None:
+    def lose(self, link: Link, problem: str) -> None:
         if self._link is link:
             self._link, self.state, self.problem = None, "stopped", problem
 
@@ -151,7 +150,7 @@ class Connection:
                 _, owners = await asyncio.wait(owners, timeout=CLOSE_SECONDS)
 
 
-def _import_link() -> type["Link"]:
+def _import_link() -> type[Link]:
     """Importing `mcp` takes about a second, so a thread does it."""
     from .client import Link
 

@@ -36,7 +36,7 @@ class Declared:
                     self.off |= {str(name): f"{key} in {origin}" for name in names} if isinstance(names, list) else {}
 
     @classmethod
-    def of(cls, ctx: Context) -> "Declared":
+    def of(cls, ctx: Context) -> Declared:
         if "declared" not in ctx.shared_cache:
             ctx.shared_cache["declared"] = cls(ctx)
         return cast(Declared, ctx.shared_cache["declared"])
@@ -100,7 +100,7 @@ class Declared:
             problem = f"{place(path)}: this is not a JSON object."
         except json.JSONDecodeError as error:
             problem = f"{place(path, error.lineno)}: this is not valid JSON: {error.msg}."
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             problem = f"{place(path)}: this JSON is too deep or too large."
         except ConfigError as error:
             problem = str(error)

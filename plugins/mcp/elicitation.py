@@ -140,7 +140,7 @@ async def _fill(ctx: Context, name: str, field: dict[str, Any], required: bool) 
             return field.get("default")
         try:
             return _value(text, field, choices)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             note = "That does not fit. "
     raise _Unanswered
 

@@ -27,7 +27,7 @@ class Pool:
         self._closing: set[asyncio.Task[None]] = set()
 
     @classmethod
-    def of(cls, ctx: Context) -> "Pool":
+    def of(cls, ctx: Context) -> Pool:
         if "pool" not in ctx.lasting:
             ctx.lasting["pool"] = cls()
         return cast(Pool, ctx.lasting["pool"])
@@ -57,7 +57,7 @@ class Pool:
         self._declared = Roster(ctx).declared
         self._sweep()
 
-    def release(self, use: "Use") -> None:
+    def release(self, use: Use) -> None:
         self._uses.discard(use)
         self._sweep()
 
@@ -66,7 +66,7 @@ class Pool:
         self.connections.clear()
         await asyncio.gather(*closing, *self._closing)
 
-    def _choose(self, ctx: Context) -> "Use":
+    def _choose(self, ctx: Context) -> Use:
         roster = Roster(ctx)
         self._lasting |= roster.lasting
         if not ctx.parent:

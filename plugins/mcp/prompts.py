@@ -42,7 +42,7 @@ def _by_name(name: str) -> Callable[[str, Context], Awaitable[Any]]:
     return run
 
 
-def command_for(prompt: "types.Prompt", connection: Connection) -> Command:
+def command_for(prompt: types.Prompt, connection: Connection) -> Command:
     wanted, hide = prompt.arguments or [], connection.entry.secrets.from_result
     hint = " ".join(f"<{each.name}>" if each.required else f"[{each.name}]" for each in wanted)
 

@@ -25,7 +25,7 @@ def object_schema(schema: Any) -> dict[str, Any]:
         raise ValueError("its input schema is too deep or too large.")
     try:
         root = _flattened(modern := _modern(schema), modern)
-    except (AttributeError, LookupError, TypeError, RecursionError):
+    except AttributeError, LookupError, TypeError, RecursionError:
         raise ValueError("its input schema is malformed.") from None
     if root.get("type", "object") not in ("object", ["object"]):
         raise ValueError("its input is not an object.")

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from hookhost import ConfigError, Context, RunFailedError, Spent, describe
 
@@ -19,7 +19,6 @@ from .embedders import INSTALL, Embedder, Pay, chosen, unpaid
 from .settings import Settings
 from .store import Line, Place, Store
 
-T = TypeVar("T")
 BATCH = 16
 QUERY_SECONDS = 5
 REST_SECONDS = 60
@@ -39,7 +38,7 @@ def location(ctx: Context) -> Path | str | None:
     return ctx.path(given) if given.startswith("~/") else ((ctx.home or Path()) / given).absolute()
 
 
-def archive_of(ctx: Context) -> "Archive":
+def archive_of(ctx: Context) -> Archive:
     where, archives = location(ctx), ctx.lasting.setdefault("archives", {})
     if where not in archives:
         archives[where] = Archive(where, ctx.outside)
@@ -63,7 +62,7 @@ class Archive:
         self._changed: set[int] = set()
         self._jobs: dict[tuple[str, int], asyncio.Task[None]] = {}
 
-    async def use(self, work: Callable[[Store], T]) -> T:
+    async def use[T](self, work: Callable[[Store], T]) -> T:
         def attempt() -> T:
             store = self._opened()
             try:

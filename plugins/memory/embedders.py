@@ -17,7 +17,7 @@ from .local import Local
 from .settings import Settings
 
 DEFAULT = "local/Xenova/all-MiniLM-L6-v2"
-INSTALL = "Install hookhost with its extra `embeddings`, or name a provider's model in memory.embedder."
+INSTALL = "Install hookhost with its extra `embeddings` on Python 3.14, or name a provider's model in memory.embedder."
 MAX_CHARACTERS = 2000
 PROVIDER_SECONDS = 30
 PROBE = "Which 3 trains left Zürich for 北京?"

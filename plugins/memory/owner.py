@@ -11,7 +11,7 @@ class Owner(NamedTuple):
     resource: str
     thread: str
     agent: str = ""
-    parent: "Owner | None" = None
+    parent: Owner | None = None
 
     @property
     def private_to(self) -> str:

@@ -6,7 +6,6 @@ what stands around it, and a neighbour is returned only if it earns its place.
 
 import heapq
 import math
-import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -126,7 +125,7 @@ def search(
 ) -> list[Candidate]:
     """The best first."""
     weighed = weigh(store, query, embedded, max(PROPOSED, count))
-    scored = [(sum(map(operator.mul, WEIGHTS, evidence)), each.line.id, each) for each, evidence in weighed]
+    scored = [(math.sumprod(WEIGHTS, evidence), each.line.id, each) for each, evidence in weighed]
     found: dict[str, Candidate] = {}
     for _, _, each in sorted(scored, reverse=True):
         if len(found) < count and not skip(each.line):

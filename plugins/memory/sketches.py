@@ -6,14 +6,13 @@ A block that changes gets a new id, so one that was read before need not be read
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .database import Database, Vector, listed
 
-Block: TypeAlias = NDArray[np.uint64]
+type Block = NDArray[np.uint64]
 WORD = np.dtype("<u8")
 BLOCK_SIZE = 1024
 CACHED_SPACES = 32

@@ -58,7 +58,7 @@ class Store:
         self._run = database.run
 
     @functools.cached_property
-    def sketches(self) -> "Sketches":
+    def sketches(self) -> Sketches:
         from .sketches import Sketches  # and numpy, which recall by keywords does without
 
         return Sketches(self.database)

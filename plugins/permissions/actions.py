@@ -29,7 +29,7 @@ class Access(NamedTuple):
     selective: bool = False
 
     @classmethod
-    def of(cls, kind: Kind, written: str, path: str, deep: bool | None, removes: bool = False) -> "Access":
+    def of(cls, kind: Kind, written: str, path: str, deep: bool | None, removes: bool = False) -> Access:
         """With `deep` None, it is deep if it is a folder."""
         if "\0" in path or path.count("/") > MAX_PATH_PARTS:
             raise Uncheckable("a path that no file can have")

@@ -131,4 +131,4 @@ def host_matches(pattern: str, host: str) -> bool:
             wanted[1:],
             labels[len(labels) - len(wanted) + 1 :] if len(labels) >= len(wanted) else [""] * len(wanted),
         )
-    return len(wanted) == len(labels) and all(map(fnmatch.fnmatchcase, labels, wanted))
+    return len(wanted) == len(labels) and all(map(fnmatch.fnmatchcase, labels, wanted, strict=True))

@@ -38,7 +38,7 @@ class Policy:
             modes.named(name, ctx)
 
     @classmethod
-    def of(cls, ctx: Context) -> "Policy":
+    def of(cls, ctx: Context) -> Policy:
         policy: Policy = ctx.cache.get("policy") or ctx.cache.setdefault("policy", cls(ctx))
         policy._extra.update()
         return policy

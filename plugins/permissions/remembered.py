@@ -55,6 +55,6 @@ def _saved(path: Path | None) -> list[str]:
                 if record["version"] != FORMAT_VERSION:
                     raise ConfigError(f"{path}:{number}: this approval is from a newer hookhost. Upgrade to use it.")
                 saved.append(str(record["allow"]))
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             raise ConfigError(f"{path}:{number}: this saved approval is damaged. Delete the line.") from None
     return saved

@@ -78,7 +78,7 @@ class ChatCodec(NamedTuple):
             for group in [list(run)] if role == "tool" else [[each] for each in run]:
                 yield from self._encode_group(group)
 
-    def decoder(self) -> "ChatDecoder":
+    def decoder(self) -> ChatDecoder:
         return ChatDecoder()
 
     def _encode_group(self, group: list[Message]) -> list[Json]:

@@ -2,9 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Clients:
@@ -12,7 +10,7 @@ class Clients:
         self._open: dict[str, Any] = {}
         self._closing = AsyncExitStack()
 
-    def get(self, key: str, make: Callable[[], T], close: Callable[[T], Awaitable[object]]) -> T:
+    def get[T](self, key: str, make: Callable[[], T], close: Callable[[T], Awaitable[object]]) -> T:
         if key not in self._open:
             self._open[key] = make()
             self._closing.push_async_callback(close, self._open[key])

@@ -68,7 +68,7 @@ class Response:
         if not self._unread and (error := self.transfer.exception()):
             raise ConnectionFailed(self.status, *error.args) from None
 
-    def __aiter__(self) -> "Response":
+    def __aiter__(self) -> Response:
         return self
 
     async def __anext__(self) -> bytearray:

@@ -32,7 +32,7 @@ class HttpTransport:
         network = network_options(url, env)
         self._connections = clients.get(f"http {network}", lambda: Connections(network), Connections.close)
 
-    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json]:
         reader = EventReader()
         async with self._response(body, headers, "text/event-stream") as response:
             while True:

@@ -34,7 +34,7 @@ class LitellmTransport:
                 hint = did_you_mean(prefix, [*known, *other_prefixes])
                 raise ConfigError(f"No provider is named {prefix}, in the model {name}.{hint}") from None
 
-    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json]:
         arguments = json.loads(bytes(body)) | {"model": self._name, "extra_headers": dict(headers) or None}
         try:
             stream: Any = await litellm.acompletion(**arguments, max_retries=0, num_retries=0, drop_params=True)
@@ -59,7 +59,7 @@ def _finish_reasons_in(stream: Any) -> list[str]:
     """It fills as the stream is read. litellm turns `error` and the like into `stop`, so the raw lines are watched."""
     said: list[str] = []
 
-    async def watched(lines: AsyncIterable[object]) -> AsyncGenerator[object, None]:
+    async def watched(lines: AsyncIterable[object]) -> AsyncGenerator[object]:
         async for line in lines:
             if isinstance(line, str):
                 said.extend(re.findall(r'"finish_reason":\s*"(\w+)"', line))

@@ -79,7 +79,7 @@ class MessagesCodec(NamedTuple):
     def can_warm(self, request: ModelRequest) -> bool:
         return self.settings.cache != "off" and not (self.facts.thinking == "budget" and request.effort)
 
-    def decoder(self) -> "MessagesDecoder":
+    def decoder(self) -> MessagesDecoder:
         return MessagesDecoder()
 
     def _marked(self, blocks: list[Json]) -> list[Json]:

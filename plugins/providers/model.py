@@ -23,7 +23,7 @@ DELTA_CHARACTERS = 32  # added for each, so that a million is the most however s
 
 
 class Transport(Protocol):
-    def __call__(self, body: Payload, headers: Mapping[str, str], /) -> AsyncGenerator[Json, None]:
+    def __call__(self, body: Payload, headers: Mapping[str, str], /) -> AsyncGenerator[Json]:
         """Send a body, with these extra headers, and yield the stream's events. Failures are `ModelError`s."""
 
 
@@ -71,7 +71,7 @@ class WireModel:
                         limit.reschedule(now() + DRAIN_SECONDS)
                         async for _ in events:
                             pass
-            except (TimeoutError, ModelError):
+            except TimeoutError, ModelError:
                 if not decoder.ended:
                     raise
             return decoder.finish()

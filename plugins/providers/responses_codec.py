@@ -53,7 +53,7 @@ class ResponsesCodec(NamedTuple):
         items = (item for message in request.messages[body.count :] for item in self._items(message))
         return body.write(fields, len(request.messages), items), {}
 
-    def decoder(self) -> "ResponsesDecoder":
+    def decoder(self) -> ResponsesDecoder:
         return ResponsesDecoder()
 
     def _definition(self, tool: ToolSpec) -> Json:

@@ -41,7 +41,7 @@ class SdkTransport:
         except (anthropic.AnthropicError, ValueError, BotoCoreError) as error:
             raise ConfigError(f"{platform}: {error}") from error
 
-    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json, None]:
+    async def __call__(self, body: Payload, headers: Mapping[str, str]) -> AsyncGenerator[Json]:
         with self._failures_classified():
             async with await self._post(body, headers, stream=True, stream_cls=anthropic.AsyncStream[object]) as stream:
                 async for event in stream:

@@ -52,6 +52,6 @@ def tool_call(id: str, name: str, arguments: str) -> ToolCall:
         problem = "they are not an object"
     except json.JSONDecodeError as error:
         problem = str(error)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         problem = "they are too large or nested too deeply"
     return ToolCall(id=id, name=name, error=f"Not run: the arguments are not valid JSON for a call: {problem}.")

@@ -19,7 +19,7 @@ def register(registry: Registry) -> None:
     registry.front_end("rpc", rpc)
 
 
-async def rpc(ctx: Context, launch: "Launch") -> int:
+async def rpc(ctx: Context, launch: Launch) -> int:
     """Serve JSON-RPC on standard input and output. `hookhost rpc schema` prints the schema."""
     if launch.prompt == "schema":
         from .schema import schema_text

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from pydantic import BaseModel
 
@@ -14,11 +14,10 @@ from . import protocol as p
 from .peer import Method, Peer
 from .questions import Questions
 
-F = TypeVar("F", bound=Callable[..., Any])
 METHODS: dict[str, Callable[..., Any]] = {}
 
 
-def method(name: str) -> Callable[[F], F]:
+def method[F: Callable[..., Any]](name: str) -> Callable[[F], F]:
     def listed(function: F) -> F:
         METHODS[name] = function
         return function

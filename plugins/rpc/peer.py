@@ -6,7 +6,7 @@ import itertools
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,7 +14,6 @@ from hookhost import HookhostError, RpcStream, describe, did_you_mean
 
 from .protocol import Withdrawn
 
-M = TypeVar("M", bound=BaseModel)
 INVALID_REQUEST, NO_METHOD, INVALID_PARAMS, INTERNAL_ERROR, REFUSED = -32600, -32601, -32602, -32603, -32000
 MAX_BATCH = 1000
 
@@ -48,7 +47,7 @@ class Peer:
     def notify(self, method: str, params: object) -> None:
         self._stream.send({"jsonrpc": "2.0", "method": method, "params": params})
 
-    async def ask(self, method: str, params: BaseModel, kind: type[M], seconds: float | None) -> M | None:
+    async def ask[M: BaseModel](self, method: str, params: BaseModel, kind: type[M], seconds: float | None) -> M | None:
         """None unless the client gives a valid result in time."""
         if self._stream.exhausted:
             return None

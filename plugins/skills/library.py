@@ -44,7 +44,7 @@ class Library:
         self._unparsed = (skill for source in sources for skill in self._read(source) if self._wins(skill))
 
     @classmethod
-    def of(cls, ctx: Context) -> "Library":
+    def of(cls, ctx: Context) -> Library:
         if "library" not in (cache := ctx.shared_cache):
             subfolders = ()
             with contextlib.suppress(ConfigError):  # outside a run
@@ -54,7 +54,7 @@ class Library:
         return library
 
     @classmethod
-    def whole(cls, ctx: Context) -> "Library":
+    def whole(cls, ctx: Context) -> Library:
         """For a report: with the skills of every subfolder, which takes a walk through the project."""
         project = ctx.project
         below = [each.relative_to(project.root) for each in project.parts_below(ctx.cwd)] if project else []

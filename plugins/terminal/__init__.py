@@ -28,7 +28,7 @@ def register(registry: Registry) -> None:
     registry.command_source(lambda ctx: ctx.lasting.get(COMMANDS, {}))
 
 
-async def terminal(ctx: Context, launch: "Launch") -> int:
+async def terminal(ctx: Context, launch: Launch) -> int:
     """Work with a coding agent in this folder. This is also what plain `hookhost` does."""
     from .main import Terminal
 

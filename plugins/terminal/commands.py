@@ -19,7 +19,7 @@ AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
 class Commands:
-    def __init__(self, work: "Work") -> None:
+    def __init__(self, work: Work) -> None:
         self._work, self._driver, self._transcript = work, work.driver, work.transcript
         hints = {"resume": "[ID]", "fork": "[ENTRY]", "theme": "[NAME]"}
         self.by_name = {

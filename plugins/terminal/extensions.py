@@ -1,7 +1,7 @@
 """What other plugins add to the screen. A part that fails is named once, and left out until the next reload."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from hookhost import (
     Command,
@@ -15,7 +15,6 @@ from hookhost import (
     describe,
 )
 
-T = TypeVar("T")
 FORMATS = ("text", "markdown", "code", "diff")
 
 
@@ -48,7 +47,7 @@ class Extensions:
         ctx = self._ctx.as_plugin(part.plugin)
         return self._attempt(f"{part.plugin}'s status item {name}", lambda: str(part.text(ctx) or ""))
 
-    def _attempt(self, what: str, function: Callable[[], T]) -> T | None:
+    def _attempt[T](self, what: str, function: Callable[[], T]) -> T | None:
         try:
             return None if what in self._failed else function()
         except (Exception, SystemExit) as error:

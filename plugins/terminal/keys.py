@@ -34,7 +34,7 @@ SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")  # on terminals that tell it from 
 
 
 class TerminalKeys:
-    def __init__(self, terminal: "Terminal") -> None:
+    def __init__(self, terminal: Terminal) -> None:
         self._terminal, self._editor, self._dialogs = terminal, terminal.editor, terminal.dialogs
         self._last_interrupt = -TWICE_SECONDS - 1.0
         ANSI_SEQUENCES.update(dict.fromkeys(SHIFT_ENTER, Keys.ControlJ))

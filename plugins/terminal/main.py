@@ -56,7 +56,7 @@ class Terminal:
         self._arrange()
 
     @functools.cached_property
-    def work(self) -> "Work":
+    def work(self) -> Work:
         from .work import Work
 
         return Work(self)

@@ -39,7 +39,7 @@ class Painter:
     def width(self) -> int:
         return self._width()
 
-    def narrowed(self, cells: int) -> "Painter":
+    def narrowed(self, cells: int) -> Painter:
         other = copy.copy(self)
         other._width = lambda: self.width - cells
         return other

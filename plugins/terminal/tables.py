@@ -53,7 +53,7 @@ class Table:
 
     def _draw(self, cells: list[Text], widths: list[int]) -> list[str]:
         rows, bar = [], Text.assemble((" │ ", "border"))
-        for pieces in itertools.zip_longest(*map(fold, cells, widths), fillvalue=Text()):
+        for pieces in itertools.zip_longest(*map(fold, cells, widths, strict=True), fillvalue=Text()):
             padded = []
             for piece, width, right in zip(pieces, widths, self._right, strict=True):
                 gap = " " * (width - piece.cell_len)

@@ -67,7 +67,7 @@ async def _overwriting(path: str, content: str, request: PermissionRequest, ctx:
     if not request.subagent or Path(path).is_absolute():  # a child may work in another folder
         try:
             old = await ctx.service(Workspace).read(ctx.path(path), 0, MAX_COMPARED_BYTES)
-        except (OSError, ValueError, ConfigError):
+        except OSError, ValueError, ConfigError:
             old = b""
     if 0 < len(old) < MAX_COMPARED_BYTES and (diff := changes(old.decode(errors="replace"), content, 3)):
         return View(body=diff, format="diff")

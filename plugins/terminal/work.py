@@ -29,7 +29,7 @@ NO_MODEL = (
 
 
 class Work:
-    def __init__(self, terminal: "Terminal") -> None:
+    def __init__(self, terminal: Terminal) -> None:
         self.terminal, self._ctx, screen = terminal, terminal.ctx, terminal.screen
         self.transcript = Transcript(Painter(screen.theme, lambda: screen.width, screen.color_depth.name), screen.print)
         self.activity = Activity(self.transcript, terminal.extensions, self._ctx.cwd)

@@ -30,7 +30,7 @@ def convert(html: str, url: str) -> str:
         signal.setitimer(signal.ITIMER_PROF, MARKDOWN_CPU_SECONDS)
         text = converter.convert_soup(soup).strip()
         signal.setitimer(signal.ITIMER_PROF, 0)
-    except (RecursionError, TimeoutError):  # too deep or too long for Markdown, but plain text is quick
+    except RecursionError, TimeoutError:  # too deep or too long for Markdown, but plain text is quick
         signal.setitimer(signal.ITIMER_PROF, 0)
         text = soup.get_text("\n", strip=True)
     return f"Title: {title}\n\n{text}".strip() if title else text

@@ -83,7 +83,7 @@ async def _get(url: httpx2.URL, ctx: Context) -> AsyncIterator[httpx2.Response]:
             try:
                 response = await transport.handle_async_request(request)
                 break
-            except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            except httpx2.ConnectError, httpx2.ConnectTimeout:
                 if address == addresses[-1]:
                     raise
         async with contextlib.aclosing(response):

@@ -51,7 +51,7 @@ def register(registry: Registry) -> None:
 
 def _trace_runs(settings: Settings) -> None:
     @functools.cache
-    def tracer() -> "Tracer":
+    def tracer() -> Tracer:
         from .tracer import Tracer
 
         return Tracer(settings)

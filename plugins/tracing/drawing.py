@@ -11,8 +11,10 @@ HEADINGS = ("", "time", "tokens in", "out", "cost", "")
 
 def draw(root: Node) -> str:
     rows = [HEADINGS, *_rows(root, "", "")]
-    widths = [max(len(row[column]) for row in rows) for column in range(len(HEADINGS))]
-    lines = ([label.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), note] for label, *figures, note in rows)
+    first, *widths, _ = [max(len(row[column]) for row in rows) for column in range(len(HEADINGS))]
+    lines = (
+        [label.ljust(first), *map(str.rjust, figures, widths, strict=True), note] for label, *figures, note in rows
+    )
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 

@@ -40,17 +40,17 @@ class Node:
     end: float
     note: str = ""
     reply: AssistantMessage | None = None
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
     holds_runs: bool = False
 
-    def add(self, child: "Node") -> "Node":
+    def add(self, child: Node) -> Node:
         self.children.append(child)
         return child
 
-    def covers(self, other: "Node") -> bool:
+    def covers(self, other: Node) -> bool:
         return self.start <= other.start <= self.end
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         yield self
         for child in self.children:
             yield from child.walk()

@@ -36,19 +36,19 @@ class Runner:
     def __init__(self, plugin: str) -> None:
         self._plugin = plugin
 
-    async def run(self, workflow: "Workflow", input: Any, ctx: Context, options: RunOptions) -> "WorkflowResult":
+    async def run(self, workflow: Workflow, input: Any, ctx: Context, options: RunOptions) -> WorkflowResult:
         from .runs import start
 
         return await start(workflow, input, ctx.as_plugin(self._plugin), options)
 
     async def resume(
-        self, workflow: "Workflow", id: str, data: Any, step: str | None, ctx: Context, options: RunOptions
-    ) -> "WorkflowResult":
+        self, workflow: Workflow, id: str, data: Any, step: str | None, ctx: Context, options: RunOptions
+    ) -> WorkflowResult:
         from .runs import resume
 
         return await resume(workflow, id, data, step, ctx.as_plugin(self._plugin), options)
 
-    async def call(self, workflow: "Workflow", input: Any, ctx: Context) -> Any:
+    async def call(self, workflow: Workflow, input: Any, ctx: Context) -> Any:
         from .runs import for_model
 
         return for_model(await self.run(workflow, input, ctx, {}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from .plan import Node
 
-Tree = tuple[str, list["Tree"]]
+type Tree = tuple[str, list[Tree]]
 End = tuple[str, str]  # a box that an arrow leaves, and the arrow's label
 
 

@@ -1,7 +1,7 @@
 """The two Temporal workflows: one for any plan, and one for a plain agent's run. Temporal replays this code."""
 
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -13,8 +13,6 @@ from .agents import Answer
 from .events import StepEnded
 from .order import advance
 from .records import Began, Header, Job, Outcome, Progress, Record, Resumed
-
-T = TypeVar("T")
 
 # These tries are for a lost worker or database. A step's own retries are in order.py.
 TAKEOVERS = RetryPolicy(maximum_attempts=20, maximum_interval=timedelta(seconds=60))
@@ -87,7 +85,7 @@ class AgentRun:
         return Answer(status="failed", reason=done) if isinstance(done, str) else done
 
 
-async def _on_a_worker(activity: str, job: Data, kind: type[T], takeover: float, summary: str) -> T | str:
+async def _on_a_worker[T](activity: str, job: Data, kind: type[T], takeover: float, summary: str) -> T | str:
     """What the activity returned, or why no worker could finish it."""
     try:
         done: T = await workflow.execute_activity(

@@ -54,7 +54,7 @@ class Journal:
             raise
         self._end += written
 
-    def __enter__(self) -> "Journal":
+    def __enter__(self) -> Journal:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -99,7 +99,7 @@ def _read(path: Path, file: BinaryIO) -> tuple[Progress, int]:
                     progress.apply(RECORD.validate_json(text))
                 else:
                     progress = Progress(_header(path, json.loads(text)))
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             if line.endswith(b"\n"):
                 raise ConfigError(f"{path}: line {number} is damaged, so it is not known which steps ran.") from None
             break

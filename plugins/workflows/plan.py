@@ -20,15 +20,15 @@ class Node(Data):
 
     kind: Literal["step", "workflow", "line", "parallel", "branch", "foreach", "dountil"]
     name: str = ""
-    parts: tuple["Node", ...] = ()
-    conditions: tuple["Node", ...] = ()
+    parts: tuple[Node, ...] = ()
+    conditions: tuple[Node, ...] = ()
     after: tuple[str, ...] = ()
     limit: int = 1
     label: str = ""
     types: str = ""
     suspends: bool = False
 
-    def steps(self, *, looped: bool = True) -> Iterator["Node"]:
+    def steps(self, *, looped: bool = True) -> Iterator[Node]:
         """With conditions. Without `looped`, those inside loops are left out."""
         if self.kind == "step":
             yield self

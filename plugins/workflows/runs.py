@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .temporal import TemporalRuns
 
 
-async def runs_for(ctx: Context) -> "EmbeddedRuns | TemporalRuns":
+async def runs_for(ctx: Context) -> EmbeddedRuns | TemporalRuns:
     if not ctx.settings.temporal:
         return EmbeddedRuns(ctx)
     need_temporal(ctx)

@@ -2,7 +2,7 @@
 
 run.py [client|server] [SCENARIO ...]
 
-The suite needs Node 22 or later. If there is none, micromamba installs one in .cache/. Each revision is scored on the
+The suite needs Node 26 or later. If there is none, micromamba installs one in .cache/. Each revision is scored on the
 scenarios that it requires. A scenario passes if no check of it fails. The exit status is 1 if one fails for any reason
 but a feature that the server does not offer.
 """
@@ -55,10 +55,10 @@ ALSO = {
 def install():
     os.environ["PATH"] = f"{WORK / 'node/bin'}{os.pathsep}{os.environ['PATH']}"
     WORK.mkdir(parents=True, exist_ok=True)
-    if not shutil.which("node") or int(subprocess.check_output(["node", "-v"])[1:].split(b".")[0]) < 22:
+    if not shutil.which("node") or int(subprocess.check_output(["node", "-v"])[1:].split(b".")[0]) < 26:
         if not shutil.which("micromamba"):
-            sys.exit("The suite needs Node 22 or later. Install that, or micromamba.")
-        subprocess.check_call(["micromamba", "create", "-qy", "-p", WORK / "node", "-c", "conda-forge", "nodejs>=22"])
+            sys.exit("The suite needs Node 26 or later. Install that, or micromamba.")
+        subprocess.check_call(["micromamba", "create", "-qy", "-p", WORK / "node", "-c", "conda-forge", "nodejs>=26"])
     if not SUITE.exists() or json.loads((SUITE / "package.json").read_text())["version"] != VERSION:
         quietly = ["--silent", "--no-audit", "--no-fund", "--ignore-scripts"]
         subprocess.check_call(["npm", "install", *quietly, "--prefix", WORK, f"{PACKAGE}@{VERSION}"])

@@ -13,7 +13,7 @@ class Lanes:
         self._slots = asyncio.Semaphore(max_runs) if max_runs else None
         self._sessions: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
-    async def enter(self, run: "RunState") -> None:
+    async def enter(self, run: RunState) -> None:
         """A run that waits for its session holds no slot. A child or an aside needs none: a run may be awaiting it."""
         if self._slots and not (run.parent or run.aside):
             await run.held.enter_async_context(self._sessions.setdefault(run.session_id, asyncio.Lock()))

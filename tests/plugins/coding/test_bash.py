@@ -102,5 +102,5 @@ def test_endless_output_stays_within_memory_and_disk(cli, server, home, file_lim
     server.reply(Call("bash", {"command": "yes | head -c 600000000"}), "Done.")
     assert cli("run", "Go.", preexec_fn=confine).stdout == "Done.\n"
     assert "Output cut" in server.requests[1]
-    assert ("The rest was not kept" in server.requests[1]) == (file_limit > 0)
+    assert ("The rest was not kept" in server.requests[1]) == (file_limit != resource.RLIM_INFINITY)
     assert sum(path.stat().st_size for path in home.rglob("*")) < 10_000_000

@@ -86,7 +86,7 @@ def test_the_nearer_declaration_wins_and_any_can_be_switched_off(kit):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ('{"a": {"command": "x"},\n}', ".mcp.json:2: this is not valid JSON"),
+        ('{"a":\n{"command": "x"},\n}', ".mcp.json:2: this is not valid JSON"),
         ('{"mcpServers": []}', "mcpServers must be an object"),
         ('{"a": 3}', 'Give an object with a "command" or a "url".'),
         ('{"a": {"comand": "x"}}', 'It needs a "command" or a "url".'),
