@@ -8,6 +8,7 @@ from hookhost import Agent, ConfigError, Host, Late, hookimpl
 from hookhost.events import HostStart, Notification, PluginFailed, PluginLoaded
 from hookhost.testing import FakeModel
 from support import of_type, run_script, write_files
+from support.streams import Call
 
 HEADER = "from hookhost import hookimpl\nfrom hookhost.events import *\n"
 
@@ -275,3 +276,13 @@ def test_a_command_imports_no_other_late_command(cli, home):
     write_files(home, {"extensions/slow/__init__.py": late, "extensions/slow/work.py": "print('imported')\na = print"})
     assert "imported" not in cli("run", "/cost").stderr
     assert "imported" in cli("run", "/a").stderr
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with Python 3.15")
+def test_a_guard_in_another_module_holds_when_python_makes_every_import_lazy(cli, home, server, project, monkeypatch):
+    guard = f"{HEADER}@PreToolUse.on\ndef never(event):\n    return Deny('Not today.')"
+    write_files(home, {"extensions/team/__init__.py": "from . import guards", "extensions/team/guards.py": guard})
+    monkeypatch.setenv("PYTHON_LAZY_IMPORTS", "all")
+    server.reply(Call("bash", {"command": "touch ran"}), "Done.")
+    cli("run", "--mode=bypassPermissions", "Go.")
+    assert "Not today." in server.requests[1] and not (project / "ran").exists()
