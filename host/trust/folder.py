@@ -9,11 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from ..errors import ConfigError, place
-
-T = TypeVar("T")
 
 MAX_FILES = 20_000
 MAX_FILE_BYTES = 5_000_000
@@ -29,7 +26,7 @@ _PLUGIN_FOLDERS = (".claude/plugins/", ".hookhost/plugins/")
 _NEVER_LOADED = frozenset({"__pycache__", "node_modules", ".venv", ".git", ".claude/worktrees"})
 
 
-class OnDemand(Mapping[str, bytes], Generic[T]):
+class OnDemand[T](Mapping[str, bytes]):
     """Files whose content is fetched from its place only when it is asked for."""
 
     def __init__(self, places: Mapping[str, T], fetch: Callable[[T], bytes]) -> None:
@@ -70,11 +67,11 @@ class Folder:
         path = self.find(name)
         return None if path is None else decode_text(self.files[path], self.root / path)
 
-    def under(self, name: str) -> "Folder":
+    def under(self, name: str) -> Folder:
         """The part of the snapshot inside one subfolder."""
         prefix, size = f"{name}/", len(name) + 1
 
-        def inside(values: Mapping[str, T]) -> dict[str, T]:
+        def inside[T](values: Mapping[str, T]) -> dict[str, T]:
             return {path[size:]: value for path, value in values.items() if path[:size].casefold() == prefix}
 
         paths = self._between(prefix, f"{name}0")  # 0 is the character after /
@@ -130,9 +127,10 @@ class Reader:
         self.links: dict[str, str] = {}
 
     def top(self) -> list[os.DirEntry[str]]:
-        return (
-            [each for each in os.scandir(self.root) if each.name.casefold() in self.names] if self.root.is_dir() else []
-        )
+        try:
+            return [each for each in os.scandir(self.root) if each.name.casefold() in self.names]
+        except FileNotFoundError, NotADirectoryError:  # `is_dir` would also say no to one that is out of reach
+            return []
 
     def read(self, *, markdown: bool = False) -> Folder:
         try:

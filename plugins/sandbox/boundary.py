@@ -43,7 +43,7 @@ class Boundary:
     shown: tuple[Path, ...]
 
     @classmethod
-    def of(cls, ctx: Context) -> "Boundary":
+    def of(cls, ctx: Context) -> Boundary:
         home, settings = ctx.path("~").resolve(), ctx.settings
         project = ctx.project.root if ctx.project and ctx.cwd.is_relative_to(ctx.project.root) else ctx.cwd
         if home.is_relative_to(project) or TMP.is_relative_to(project):
@@ -71,8 +71,9 @@ class Boundary:
         resolver = [Path("/etc/resolv.conf")] if settings.network else []
         in_project = [path for path in ctx.editable_code if any(map(path.resolve().is_relative_to, writable))]
         read_only = _resolved([*(project / name for name in OWN_FILES), *git, Path(sys.prefix), *in_project])
+        read_only, hidden = tuple(map(_within_reach, read_only)), list(map(_within_reach, _resolved(hidden)))
         # A mount point cannot be renamed, so these keep each path from being moved away, or made to lead elsewhere.
-        protected = [*read_only, *(path for path in _resolved(hidden) if path.exists())]
+        protected = [*read_only, *(path for path in hidden if path.exists())]
         above = {
             parent
             for path in (*protected, *writable)
@@ -82,9 +83,9 @@ class Boundary:
         pinned = [each for each in sorted(above) if not any(map(each.is_relative_to, protected))]
         opened = _opened(ctx, unless_in=(*writable, *_resolved([*map(configured, settings.hidden)])))
         in_tmp = [each for each in _around(writable[0], writable) if TMP in each.parents]
-        behind = [each for each in in_tmp if not any(map(each.is_relative_to, (*writable, *_resolved(hidden))))]
+        behind = [each for each in in_tmp if not any(map(each.is_relative_to, (*writable, *hidden)))]
         shown = _resolved([*ctx.output_folders, *resolver, *opened, *behind])
-        return cls((*writable, *pinned), read_only, _resolved(hidden), shown)
+        return cls((*writable, *pinned), read_only, tuple(hidden), shown)
 
     @functools.cached_property
     def mounts(self) -> list[tuple[Path, str]]:
@@ -123,6 +124,15 @@ def _named_in(file: Path) -> Path | None:
             text = os.fsdecode(file.read_bytes()).removeprefix("gitdir: ").strip()
             return Path(os.path.realpath(file.parent / text))
     return None
+
+
+def _within_reach(path: Path) -> Path:
+    """The path, or the closed folder that it lies in. That would look empty here, until a command opened it again."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return _within_reach(path.parent) if isinstance(error, PermissionError) else path
+    return path
 
 
 def _resolved(paths: list[Path]) -> tuple[Path, ...]:

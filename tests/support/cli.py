@@ -1,6 +1,8 @@
 """The real `hookhost` command, in a process of its own."""
 
+import ctypes
 import json
+import os
 import re
 import signal
 import subprocess
@@ -8,6 +10,7 @@ import sysconfig
 from pathlib import Path
 
 COMMAND = Path(sysconfig.get_path("scripts"), "hookhost")
+PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH = 24, 1, 2
 
 
 class Cli:
@@ -56,6 +59,13 @@ class Cli:
 
     def session_files(self):
         return sorted(self.home.glob("sessions/**/*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
+
+
+def heed_file_modes():
+    """As `preexec_fn`: root, who may be running the tests, is otherwise let into every folder."""
+    if os.geteuid() == 0:
+        for capability in (CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH):
+            assert ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0
 
 
 def _heed_signals():

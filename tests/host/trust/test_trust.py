@@ -9,6 +9,7 @@ from hookhost import Agent, ConfigError, Host
 from hookhost.testing import FakeModel
 from hookhost.trust.project import open_project
 from support import write_files
+from support.cli import heed_file_modes
 
 LEAVES_MARK = "from pathlib import Path\nPath('mark').write_text('approved')\n"
 
@@ -226,3 +227,14 @@ def test_a_subfolder_whose_only_skill_links_out_of_it_is_reported(cli, project):
     (skills / "deploy").symlink_to(project / "shared/deploy")
     cli("trust", "--yes")
     assert "web/.claude/skills/deploy: It links out of web." in cli("skills").stdout
+
+
+@pytest.mark.parametrize("closed", ["", ".."], ids=["itself", "the folder around it"])
+def test_a_home_that_is_out_of_reach_is_not_taken_for_an_empty_one(cli, tmp_path, monkeypatch, closed):
+    write_files(home := tmp_path / "around/home", {"config.toml": '[permissions]\ndeny = ["bash"]'})
+    monkeypatch.setenv("HOOKHOST_HOME", str(home))
+    (closed := (home / closed).resolve()).chmod(0)
+    try:
+        assert "Permission denied" in cli.error("plugins", preexec_fn=heed_file_modes)
+    finally:
+        closed.chmod(0o700)

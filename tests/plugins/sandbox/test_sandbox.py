@@ -11,6 +11,7 @@ import pytest
 from hookhost import Agent, ConfigError, Host, hookimpl
 from hookhost.testing import FakeModel, call
 from support import results_of, until, write_files
+from support.cli import heed_file_modes
 from support.streams import Call
 
 HAS_SANDBOX = (
@@ -314,3 +315,17 @@ async def test_a_background_job_stays_confined_when_the_settings_are_reloaded(ho
         (project / "go").touch()
         await until(lambda: (project / "end").exists() or (project / ".claude/x").exists())
     assert sorted(each.name for each in project.iterdir()) == ["begun", "end", "go"]
+
+
+@needs_sandbox
+def test_closing_the_folder_around_a_protected_path_does_not_lift_the_protection(cli, server, project):
+    write_files(project, {"keys/live": "s3cret", ".git/config": "kept"})
+    closing = "chmod 0 keys .git && echo closed-$?"
+    opening = "chmod 700 keys .git; cat keys/live; echo changed > .git/config; echo opened-$?"
+    server.reply(Call("bash", {"command": closing}), Call("bash", {"command": opening}), "Done.")
+    flags = ["--sandbox", "--mode=bypassPermissions", "--set", 'sandbox.hidden=["keys/live"]']
+    cli("run", *flags, "Go.", preexec_fn=heed_file_modes)
+    for folder in ("keys", ".git"):
+        (project / folder).chmod(0o700)
+    assert "closed-0" in server.requests[2] and "opened-1" in server.requests[2]
+    assert "s3cret" not in server.requests[2] and (project / ".git/config").read_text() == "kept"
