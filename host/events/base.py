@@ -111,8 +111,8 @@ class Event(Replying[R], Data):
         marker = f"{cls.__name__}.on"
         if not callable(handler):
             raise ConfigError(f"{marker} takes its options by name, as in tool={handler!r}.")
-        for option in options.keys() - HandlerOptions.__optional_keys__:
-            raise ConfigError(f"{marker} has no option {option}.{choices(option, HandlerOptions.__annotations__)}")
+        for option in options.keys() - (known := HandlerOptions.__optional_keys__):
+            raise ConfigError(f"{marker} has no option {option}.{choices(option, sorted(known))}")
         for option in ("priority", "deadline"):
             if not isinstance(options.get(option, 0), int | float):
                 raise ConfigError(f"In {marker}, {option} must be a number.")

@@ -63,7 +63,7 @@ class RunOptions(TypedDict, total=False):
 
 def check_options(options: RunOptions) -> None:
     for name in options.keys() - RunOptions.__optional_keys__:
-        raise ConfigError(f"A run has no option {name}.{choices(name, RunOptions.__annotations__)}")
+        raise ConfigError(f"A run has no option {name}.{choices(name, sorted(RunOptions.__optional_keys__))}")
     check_servers(options.get("mcp_servers", ()))
     if options.get("session") and options.get("messages") is not None:
         raise ConfigError("Give a run either a session or messages, not both.")

@@ -52,7 +52,9 @@ class AsyncKit:
         **options: Unpack[KitOptions],
     ) -> None:
         for name in options.keys() - KitOptions.__optional_keys__:
-            raise ConfigError(f"The kit has no option {name}. It has {', '.join(KitOptions.__annotations__)}.")
+            raise ConfigError(
+                f"The kit has no option {name}. It has {', '.join(sorted(KitOptions.__optional_keys__))}."
+            )
         self.project, self.home, self._options = project, home, options
         self.sources = sources or Path.cwd()
         agent = options.get("agent", Agent(tools=["*"]))

@@ -58,7 +58,8 @@ async def checked(run: RunState, wanted: Choices) -> dict[str, str]:
             case "mode":
                 found[name] = _among(tuple(known_modes(run)), text, "permission mode")
             case _:
-                raise ConfigError(f"A session has no choice of {name}.{choices(name, Choices.__annotations__)}")
+                known = sorted(Choices.__optional_keys__)
+                raise ConfigError(f"A session has no choice of {name}.{choices(name, known)}")
     return found
 
 
