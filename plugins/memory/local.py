@@ -1,6 +1,7 @@
 """A local embedding model, and its download."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -16,6 +17,11 @@ BAR_STEPS = 5
 LEAST_SHOWN_BYTES = 10_000_000  # the total grows as files begin, and the small ones would fill the bar at once
 Notify = Callable[[str], object]
 _listing = threading.Lock()  # fastembed's list of models belongs to the process
+
+# Mirrors advise a timeout of decades. The hub's client reads it on import, and cannot connect with one over 24 days.
+DAY = 86_400
+if (_timeout := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal() and int(_timeout) > DAY:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(DAY)
 
 
 class Local:

@@ -45,3 +45,13 @@ def test_a_model_is_downloaded_again_only_if_a_file_is_cut_short(cli, server, ho
         (file,) = home.parent.glob(".cache/hookhost/models/**/model.onnx")
         file.write_bytes(bytes(50))
         assert downloads() and len(file.read_bytes()) == 100
+
+
+def test_a_model_is_downloaded_under_the_endless_timeout_that_mirrors_advise(cli, server, home, monkeypatch):
+    server.reply("Hi.")
+    (unhindered := threading.Event()).set()
+    with hub({"onnx/model.onnx": b"weights"}, unhindered) as url:
+        monkeypatch.setenv("HF_ENDPOINT", url)
+        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1500000000")
+        cli("run", "--resource", "me", "Hello")
+    assert [file.read_bytes() for file in home.parent.glob(".cache/**/model.onnx")] == [b"weights"]
