@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema, to_jsonable_python
 
 MAX_JSON_DEPTH = 64
@@ -63,7 +63,7 @@ def clean_json(value: Any, depth: int = 0) -> Any:
 
 
 class UnlessJson:
-    """A validator for Python's objects that JSON has no need of. Leaving it out halves the time to read a session."""
+    """A validator for Python's objects that stored JSON has passed already. It would double the time of a resume."""
 
     def __init__(self, kind: Callable[[Any, CoreSchema], CoreSchema], function: Callable[[Any], Any]) -> None:
         self._kind, self._function = kind, function
@@ -73,5 +73,6 @@ class UnlessJson:
 
 
 CleanText = Annotated[str, UnlessJson(core_schema.no_info_after_validator_function, clean_text)]
-JsonValue = Annotated[Any, AfterValidator(clean_json)]
-JsonObject = Annotated[dict[str, Any], AfterValidator(clean_json)]
+_CLEANED = UnlessJson(core_schema.no_info_after_validator_function, clean_json)
+JsonValue = Annotated[Any, _CLEANED]
+JsonObject = Annotated[dict[str, Any], _CLEANED]

@@ -51,7 +51,7 @@ def status_of(run: RunState) -> SessionStatus:
 def session_spent(run: RunState) -> Spent:
     """This run's spending, the total that the last run recorded, and the replies of any that was killed since."""
     total = Spent(usage=run.spent.usage, known_cost=run.spent.known_cost, all_priced=run.spent.all_priced)
-    for entry in reversed(run.session.earlier):
+    for entry in run.session.earlier():
         match entry:
             case MessageEntry(message=AssistantMessage() as reply):
                 total.add(reply)

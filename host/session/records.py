@@ -15,7 +15,7 @@ from pydantic_core import from_json
 from ..contracts.entries import Entry, SessionHeader
 from .lazy import Node
 
-BUFFER = 1 << 20
+BUFFER = 1 << 17
 MAX_LINE_BYTES = 200_000_000
 RECENT_BYTES = 1 << 20
 
@@ -61,7 +61,7 @@ def read_title(file: BinaryIO) -> str:
     """From the last `run` entry, which is usually the last line. The fields after its type make an object too."""
     file.seek(_last(file, "run", step=8192))
     with contextlib.suppress(ValueError):
-        return str(from_json(b"{" + file.readline(BUFFER)).get("title", ""))
+        return str(from_json(b"{" + file.readline(MAX_LINE_BYTES)).get("title", ""))
     return ""
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..contracts.entries import Entry, MessageEntry, SessionHeader, SessionWriter, StoredSession
@@ -33,7 +33,7 @@ class Session:
         self.changed = self.drafting = False
         self.is_new = entries is None and header.forked_from is None
         self._entries = Entries.copy_of(path if entries is None else entries)
-        self.earlier = self._entries[:]
+        self._earlier_count = len(self._entries)
         self._unwritten = deque(path if entries is None else ())
         self._appending = asyncio.Lock()
         self.path = Entries.copy_of(path)
@@ -42,6 +42,10 @@ class Session:
     @property
     def leaf(self) -> str | None:
         return self.path[-1].id if self.path else None
+
+    def earlier(self) -> Iterator[Entry]:
+        """The entries from before it was opened, the latest first."""
+        return (self._entries[at] for at in reversed(range(self._earlier_count)))
 
     def tree(self) -> SessionTree:
         return SessionTree(self._entries, self.leaf)

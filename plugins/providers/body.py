@@ -1,5 +1,6 @@
 """The bytes of a conversation's requests."""
 
+import functools
 import io
 import os
 import weakref
@@ -9,6 +10,8 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 MAX_HELD_BYTES = 4_000_000  # about the largest window's text. Images go past it, and should not be in memory twice.
+# So many at once, as on a resume, make a large request. They go to the spool in small pieces from the start.
+MANY_MESSAGES, PIECE_BYTES = 5000, 100_000
 
 
 class Spool:
@@ -73,7 +76,7 @@ class Body:
     def _start_over(self) -> None:
         self.count, self._buffer, self._head, self._end = 0, io.BytesIO(), b"", 0
         self._spool: Spool | None = None
-        self._to_json: Callable[[object], bytes] = to_json
+        self._to_json: Callable[[object], bytes] = functools.partial(to_json, inf_nan_mode="null")
         self._failed_at = 0  # the size that was held when the spool last had no room
 
     def write(
@@ -84,9 +87,10 @@ class Body:
             self._buffer = io.BytesIO(head + memoryview(self._buffer.getvalue())[len(self._head) : self._end])
             self._head, self._end = head, self._end + len(head) - len(self._head)
         self._buffer.seek(self._end)
+        most = MAX_HELD_BYTES if count - self.count < MANY_MESSAGES else PIECE_BYTES
         try:
             for message in settled:
-                if self._append(message) > self._failed_at + MAX_HELD_BYTES:
+                if self._append(message) > self._failed_at * 2 + most:
                     self._spill()
         except BaseException:  # some of them may be in the spool, and would be sent twice
             self._start_over()
@@ -112,7 +116,7 @@ class Body:
         try:
             spool = self._spool or Spool()
             spool.add(memoryview(self._buffer.getvalue())[len(self._head) : self._buffer.tell()])
-        except OSError:  # the messages stay in memory. Trying again for each one would write them all each time.
+        except OSError:  # the messages stay in memory. It is tried again once they have doubled.
             self._failed_at = self._buffer.tell()
         else:
             self._spool, self._failed_at = spool, 0

@@ -112,3 +112,28 @@ def test_a_full_disk_is_not_tried_again_for_every_message(monkeypatch):
     monkeypatch.setattr(os, "pwrite", full)
     assert json.loads(body.Body().write({"model": "m"}, 200, messages))["messages"] == messages
     assert 0 < len(tries) <= 10
+
+
+def test_thousands_of_messages_at_once_are_hardly_held_at_all():
+    messages = [f"message {number}" * 20 for number in range(body.MANY_MESSAGES)]
+    body.Body().write({"model": "m"}, len(messages), messages)  # what it imports would count
+    tracemalloc.start()
+    payload = body.Body().write({"model": "m"}, len(messages), messages)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert json.loads(bytes(payload))["messages"] == messages and peak < len(payload) / 2
+
+
+@pytest.mark.parametrize("held", [1, body.MAX_HELD_BYTES])
+@pytest.mark.parametrize(("stored", "sent"), [("NaN", "null"), ("[" * 150 + "]" * 150,) * 2], ids=["NaN", "deep"])
+async def test_an_input_that_was_edited_in_the_file_is_still_sent_as_json(
+    server, monkeypatch, home, held, stored, sent
+):
+    monkeypatch.setattr(body, "MAX_HELD_BYTES", held)
+    server.reply(Call("page", {"number": 7}), "Read.", "Done.")
+    async with Host(store=home / "sessions") as host:
+        id = (await host.run(agent := Agent(model="sonnet", tools=[page]), "Read.")).session_id
+        (file,) = home.glob("sessions/*/*.jsonl")
+        file.write_text(file.read_text().replace('"number":7', f'"number":{stored}'))
+        await host.run(agent, "On.", session=id)
+    assert server.requests[-1].body["messages"][1]["content"][0]["input"] == {"number": json.loads(sent)}
