@@ -63,7 +63,7 @@ def clean_json(value: Any, depth: int = 0) -> Any:
 
 
 class UnlessJson:
-    """A validator for Python's objects that stored JSON has passed already. It would double the time of a resume."""
+    """A validator for Python's objects alone. Stored JSON has passed it already, and is read much faster without."""
 
     def __init__(self, kind: Callable[[Any, CoreSchema], CoreSchema], function: Callable[[Any], Any]) -> None:
         self._kind, self._function = kind, function
