@@ -10,6 +10,7 @@ It exits with status 1 if a cell grows more than 15 times. Linux only, with git,
 import argparse
 import functools
 import itertools
+import multiprocessing
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -86,7 +87,8 @@ def main():
     if not chosen:
         parser.error("no case matches. These are the cases:\n" + "\n".join(each.name for each in CASES))
     flagged = 0
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs) as workers:
+    forking = multiprocessing.get_context("fork")  # the other ways do not import a folder's __main__
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(args.jobs, forking) as workers:
         # Cases that share their input go to one worker, and the largest groups start first.
         groups = [tuple(each) for _, each in itertools.groupby(chosen, lambda at: CASES[at].name.partition(":")[0])]
         jobs = {each: workers.submit(rows, scratch, columns, each) for each in sorted(groups, key=len, reverse=True)}
