@@ -1,8 +1,10 @@
 """Making a context smaller."""
 
-import json
+import io
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from pydantic_core import to_json
 
 from .messages import Message
 
@@ -10,7 +12,6 @@ if TYPE_CHECKING:
     from ..loop.context import Context
 
 TOKENS_FOR_AN_IMAGE = 1600
-_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 class OldMessages(NamedTuple):
@@ -47,7 +48,7 @@ def estimate_tokens(content: str | Iterable[Message]) -> int:
 
 def transcript(messages: Iterable[Message]) -> str:
     """The messages as text, for a model that is to summarise them."""
-    lines = []
+    lines = io.StringIO()  # a list of them would take four times the memory
     for message in messages:
         speaker = f"result of {message.tool}" if message.role == "tool" else message.role
         if message.role == "user" and message.source:
@@ -56,7 +57,7 @@ def transcript(messages: Iterable[Message]) -> str:
             speaker = f"note from {message.source}"
         for block in message.content:
             if block.type == "tool_call":
-                lines.append(f"[call of {block.name}] {_JSON.encode(block.input)}")
+                lines.write(f"[call of {block.name}] {to_json(block.input).decode()}\n")
             elif block.type == "text" or block.type == "image":
-                lines.append(f"[{speaker}] {block.text if block.type == 'text' else '(an image)'}")
-    return "\n".join(lines)
+                lines.write(f"[{speaker}] {block.text if block.type == 'text' else '(an image)'}\n")
+    return lines.getvalue().removesuffix("\n")

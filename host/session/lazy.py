@@ -1,10 +1,10 @@
-"""Smaller forms of a long session's entries. They are made whole only if somebody asks for them."""
+"""Stubs for a long session's entries. They are made whole only if somebody asks for them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, overload
+from typing import overload
 
-from ..contracts.entries import Entry, MessageEntry
+from ..contracts.entries import Entry
 
 BULKY = ("message", "call", "context")
 
@@ -23,22 +23,10 @@ class Stub:
     entry: Entry | None = None
 
 
-class Slim:
-    """A message's entry, in a third of the memory."""
-
-    __slots__ = ("id", "message", "parent_id", "time")
-    type: ClassVar[Literal["message"]] = "message"
-
-    def __init__(self, entry: MessageEntry) -> None:
-        self.id, self.parent_id, self.time, self.message = entry.id, entry.parent_id, entry.time, entry.message
-
-
-Node = Entry | Stub | Slim
+Node = Entry | Stub
 
 
 def whole(node: Node) -> Entry:
-    if isinstance(node, Slim):
-        return MessageEntry(id=node.id, parent_id=node.parent_id, time=node.time, message=node.message)
     if not isinstance(node, Stub):
         return node
     node.entry = node.entry or node.read(node)

@@ -10,7 +10,7 @@ import msgspec
 from pydantic import ValidationError
 
 from ..contracts.entries import CustomEntry, Entry
-from .lazy import BULKY, Node, Slim, Stub
+from .lazy import BULKY, Node, Stub
 
 HEAD_BYTES = 128  # of a line, enough to hold its type
 
@@ -40,13 +40,7 @@ class OldLines:
     def node(self, offset: int, line: bytes) -> Node:
         """A resume seldom needs what lies before the last compaction, or what was decided about a call."""
         is_needed = offset >= self._compacted_to and line.find(b'"type":"call"', 0, HEAD_BYTES) < 0
-        node: Stub | Slim | None = None if is_needed else self._stub(offset, line)
-        if node is None:
-            if (entry := self._parse(line)).type != "message":
-                return entry
-            node = Slim(entry)
-        if node.parent_id == self._last_id:  # one string for both
-            node.parent_id = self._last_id
+        node = (None if is_needed else self._stub(offset, line)) or self._parse(line)
         self._last_id = node.id
         return node
 
@@ -58,7 +52,8 @@ class OldLines:
         if found.type not in BULKY:
             return None
         output = found.message.full_output if found.message else None
-        return Stub(found.id, found.parent_id, sys.intern(found.type), output, offset, len(line), self)
+        parent_id = self._last_id if found.parent_id == self._last_id else found.parent_id  # one string for both
+        return Stub(found.id, parent_id, sys.intern(found.type), output, offset, len(line), self)
 
     def __call__(self, stub: Stub) -> Entry:
         try:

@@ -16,7 +16,6 @@ from ..contracts.entries import (
 )
 from ..contracts.messages import AssistantMessage, Message, ToolCall, ToolMessage, Usage, UserMessage
 from ..contracts.tools import ToolSpec
-from .lazy import Slim
 from .updates import is_update, undeclared, update_between
 
 _OWN_BLOCKS = ("thinking", "opaque")
@@ -63,7 +62,7 @@ class Projection:
         vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
         return other
 
-    def apply(self, entry: Entry | Slim) -> None:
+    def apply(self, entry: Entry) -> None:
         # A resume comes here for every entry, so the usual ones are told by `type`. isinstance is slow on models.
         if entry.type == "message":
             self._add(message := entry.message, entry.id)

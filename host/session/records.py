@@ -5,15 +5,15 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 from ..contracts.entries import Entry, SessionHeader
 from .lazy import Node
+from .parser import parser
 
 BUFFER = 1 << 17
 MAX_LINE_BYTES = 200_000_000
@@ -33,8 +33,8 @@ def read_header(path: Path, file: BinaryIO, damage: list[str]) -> SessionHeader:
 
 
 def read_nodes(path: Path, file: BinaryIO, damage: list[str]) -> Iterator[Node]:
-    """A long session's older entries come in the smaller forms of lazy.py."""
-    parse = _parser()
+    """Of a long session's older entries, those that are seldom needed come as stubs."""
+    parse = parser()
     compacted_to = _last(file, "context")
     old_to = max(compacted_to, file.seek(0, os.SEEK_END) - RECENT_BYTES)
     if old_to:
@@ -54,7 +54,7 @@ def read_messages(file: BinaryIO) -> Iterator[Entry]:
     for _, _, line in _lines(file):
         if b'"message"' in line:
             with contextlib.suppress(ValueError):
-                yield _parser()(line)
+                yield parser()(line)
 
 
 def read_title(file: BinaryIO) -> str:
@@ -88,8 +88,3 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
         if not line.isspace():
             line = line.removeprefix(codecs.BOM_UTF8)
             yield number, end - len(line), line
-
-
-@functools.cache
-def _parser() -> Callable[[bytes], Entry]:
-    return TypeAdapter[Entry](Entry).validator.validate_json

@@ -35,7 +35,7 @@ def _apply(nodes: Iterable[Node], projection: Projection) -> Projection:
         if node.type == "call":
             calls.append(node)
             continue
-        entry = whole(node) if isinstance(node, Stub) else node
+        entry = whole(node)
         if calls and not (entry.type == "message" and entry.message.role == "tool"):
             apply_calls()
         projection.apply(entry)

@@ -58,7 +58,8 @@ async def chunks(old: OldMessages, ctx: Context) -> list[Message]:
         if estimate_tokens(rest) > size * left:
             break
         # Where text is not ASCII, a character is about a token.
-        piece = rest[: size * 4] if estimate_tokens(rest[: size * 4]) <= size else rest[:size]
+        length = size * 4 if estimate_tokens(rest[: size * 4]) <= size else size
+        piece, rest = rest[:length], rest[length:]
         try:
             so_far = await _summarise(f"Earlier summary:\n{so_far}\n\n{piece}" if so_far else piece, old, ctx)
         except RunFailedError as error:
@@ -68,9 +69,9 @@ async def chunks(old: OldMessages, ctx: Context) -> list[Message]:
                 or overflows > MAX_OVERFLOWS
             ):
                 raise
-            size = max(min(estimate_tokens(piece), window_in(str(error)) or size) // 2, 1)
+            rest, size = piece + rest, max(min(estimate_tokens(piece), window_in(str(error)) or size) // 2, 1)
         else:
-            if not (rest := rest[len(piece) :]):
+            if not rest:
                 return [as_summary(so_far, ctx)]
     advice = "Name a larger compaction.model, or use the strategy window."
     raise RunFailedError(f"The history needs more than {MAX_REQUESTS} requests to summarise. {advice}")

@@ -55,8 +55,8 @@ class Redactor:
 
 def _long_words(text: str) -> str:
     """Those that could be keys. They are a small part of ordinary text, so searching them saves most of the time."""
-    data = text.encode(errors="surrogatepass")
-    shape, words, end = data.translate(_SHAPES) + b" ", [], 0
+    data = text.encode(errors="surrogatepass") + b" "
+    shape, words, end = data.translate(_SHAPES), [], 0
     while (start := shape.find(_SHORTEST_KEY, end)) >= 0:
         words.append(data[start : (end := shape.find(b" ", start))])
     return b" ".join(words).decode("latin-1")

@@ -110,7 +110,7 @@ async def test_old_lines_give_the_same_entries_and_still_say_which_call_had_star
     assert first == third == "x" and "interrupted while it ran" in second
 
 
-async def test_small_turns_that_were_never_compacted_take_under_twice_their_size(tmp_path, monkeypatch):
+async def test_small_turns_that_were_never_compacted_take_little_more_than_their_size(tmp_path, monkeypatch):
     turns = [["I will read it.", ToolCall(id=f"call_{at}", name="text", input={"size": 2000})] for at in range(300)]
     async with Host(store=tmp_path, plugins=[]) as host:
         id = (await host.run(Agent(model=FakeModel([*turns, "Done."]), tools=[text]), "Go.")).session_id
@@ -120,7 +120,7 @@ async def test_small_turns_that_were_never_compacted_take_under_twice_their_size
     stored = await (store := JsonlStore(tmp_path)).read(id)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert len(stored.entries) > 900 and held < 1.7 * store.path_of(id).stat().st_size
+    assert len(stored.entries) > 900 and held < 1.4 * store.path_of(id).stat().st_size
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda stored: pickle.loads(pickle.dumps(stored))])
@@ -144,8 +144,8 @@ def test_a_stored_object_counts_all_its_fields_as_given():
 
 @pytest.fixture
 def parsed_lines(monkeypatch):
-    lines, parse = [], records._parser()
-    monkeypatch.setattr(records, "_parser", lambda: lambda line: lines.append(line) or parse(line))
+    lines, parse = [], records.parser()
+    monkeypatch.setattr(records, "parser", lambda: lambda line: lines.append(line) or parse(line))
     return lines
 
 
