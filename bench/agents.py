@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+from steady import wait_for_full_speed
 
 from hookhost import Agent, Host
 from hookhost.events import TextDelta
@@ -64,6 +65,7 @@ async def at_once():
     for _ in range(REPEATS):
         async with Host() as host:
             await batch(host, 1)
+            wait_for_full_speed()
             started = time.process_time()
             assert await batch(host, 100) == 0
             seconds.append(time.process_time() - started)
@@ -85,6 +87,7 @@ async def subagent_start(tool, make_parent, **input):
     parent = make_parent(FakeModel(itertools.cycle(script)))
     async with Host() as host:
         for _ in range(STARTS):
+            wait_for_full_speed()
             assert (await host.run(parent, "Go.")).steps[0].results[0].text.startswith("Found.")
     return median(asked - called for called, asked in zip(times[::2], times[1::2], strict=True)) * 1000
 

@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from statistics import median
 
+from steady import wait_for_full_speed
+
 from hookhost import Agent, Host
 from hookhost.testing import FakeModel, call
 
@@ -53,7 +55,12 @@ def prepare(root, settings, disabled):
     trust = [Path(sys.executable).with_name("hookhost"), "trust", "--yes"]
     subprocess.run(trust, cwd=project, env=env, check=True, capture_output=True)
     command = [sys.executable, Path(__file__).resolve(), str(int(disabled))]
-    return lambda: json.loads(subprocess.run(command, cwd=project, env=env, check=True, stdout=subprocess.PIPE).stdout)
+
+    def run():
+        wait_for_full_speed()
+        return json.loads(subprocess.check_output(command, cwd=project, env=env))
+
+    return run
 
 
 def main():

@@ -11,6 +11,7 @@ from statistics import median
 
 from measure import tree_usage
 from mock_model import MockModel, make_files
+from steady import wait_for_full_speed
 
 from hookhost.registry.generation import installed
 
@@ -22,6 +23,7 @@ CASES = {"`claude` and `mcp`": ["claude", "mcp"], f"all {len(IDLE)} idle plugins
 
 def measure(root, disabled):
     """CPU ms until the first request, and then for each turn."""
+    wait_for_full_speed()
     marks = []
 
     def observe(record, request):

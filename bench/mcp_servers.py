@@ -14,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from steady import wait_for_full_speed
+
 from hookhost import Agent, Host, estimate_tokens
 from hookhost.testing import FakeModel, call
 
@@ -43,6 +45,7 @@ async def call_ms():
     async with Host(plugins=["mcp"], settings=CASES["a server with 1 tool"][0]) as host:
         times = []
         for calls in (0, *[CALLS] * 3):
+            wait_for_full_speed()
             started = time.process_time()
             await host.run(
                 Agent(model=FakeModel([*[call("mcp__archive__tool_0")] * calls, "Done."]), tools=["*"]), "Go."
@@ -58,6 +61,7 @@ def main():
         options = {"cwd": folder, "env": {"PATH": os.defpath, "HOME": folder}}
         for number in range(STARTS):  # in turn, so that a busy moment falls on all alike
             for name in (name for name, (_, starts) in CASES.items() if number < starts):
+                wait_for_full_speed()
                 output = subprocess.check_output([sys.executable, Path(__file__).resolve(), name], **options)
                 measured[name].append(json.loads(output))
     (floor, usual), added = min(measured["plugin disabled"]), {}

@@ -18,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from steady import wait_for_full_speed
 
 from hookhost import Agent, Host
 from hookhost.testing import FakeModel
@@ -54,6 +55,7 @@ def show(name, times):
 
 
 async def timed(calls):
+    wait_for_full_speed()
     times = []
     for each in calls:
         start, cpu = time.perf_counter(), time.process_time()

@@ -18,6 +18,7 @@ from statistics import median
 import psutil
 from mock_model import MockModel
 from sample_plugin import SMALL, TOOL
+from steady import wait_for_full_speed
 
 from hookhost import Agent, Host
 from hookhost.events import PluginsReloaded
@@ -111,6 +112,7 @@ def starting(root):
     for _ in range(STARTS):  # in turn, so that a busy moment falls on all alike
         for name, folder in folders.items():
             command = [folder / "bin/python", Path(sysconfig.get_path("scripts"), "hookhost"), "run", "BENCH turns=0"]
+            wait_for_full_speed()
             started = time.monotonic()
             options = {"stdin": subprocess.DEVNULL, "capture_output": True, "check": True}
             subprocess.run(command, cwd=folder / "project", env=env, **options)

@@ -22,6 +22,7 @@ from pathlib import Path
 
 from PIL import Image as Pillow
 from pydantic import TypeAdapter
+from steady import wait_for_full_speed
 
 from hookhost import Agent, AssistantMessage, Entry, Host, ToolCall, Usage, UserMessage
 from hookhost.events import Rewrite, ToolStart, TransformContext
@@ -122,6 +123,7 @@ def resume(home, project, server, may_compact):
     command += [] if may_compact else ["--set", "compaction.auto=false"]
     file = session_file(home)
     size = file.stat().st_size
+    wait_for_full_speed()
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=project, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -135,6 +137,7 @@ def floor(home):
     lines = session_file(home).read_bytes().splitlines()[1:]
     adapter = TypeAdapter(Entry)
     gc.disable()
+    wait_for_full_speed()
     started = time.process_time()
     entries = list(map(adapter.validate_json, lines))
     seconds = time.process_time() - started
@@ -183,6 +186,7 @@ async def time_tree(home, project, files):
     def before() -> None:
         marks.append(time.perf_counter())
 
+    wait_for_full_speed()
     agent = Agent(model=FakeModel([*(call("edit", turn=turn) for turn in range(TRIES + 1)), "Done."]), tools=[edit])
     async with Host(home=home, extra_plugins=[before]) as host:
         id = (await host.run(agent, "Go.", cwd=project, interactive=True)).session_id

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from mock_model import MockModel
+from steady import wait_for_full_speed
 
 COMMAND = Path(sysconfig.get_path("scripts"), "hookhost")
 RUNS = 15
@@ -60,6 +61,7 @@ def main():
         times, work, sizes = {name: [] for name in cases}, {name: [] for name in cases}, {}
         for _ in range(RUNS):  # in turn, so that a busy moment falls on all alike
             for name, hookhost in cases.items():
+                wait_for_full_speed()
                 before, started = cpu_ms(), time.monotonic()
                 hookhost("run", "BENCH turns=0")
                 times[name].append((records[-1]["arrived"] - started) * 1000)

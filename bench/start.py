@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from mock_model import MockModel
+from steady import wait_for_full_speed
 
 RUNS = 25
 # It imports only what is built into the interpreter, or would take that import's cost from the command.
@@ -62,6 +63,7 @@ def cause(stack):
 
 
 def start(folder):
+    wait_for_full_speed()
     """The ms of each cause, up to the request."""
     records = []
     with MockModel(folder, records.append) as mock:

@@ -27,6 +27,7 @@ from statistics import median
 
 from mock_model import MockModel
 from peers import MODEL, command, environment
+from steady import wait_for_full_speed
 
 HOOKHOST = Path(sys.executable).with_name("hookhost")
 KEY = "Ж".encode()
@@ -119,6 +120,7 @@ def to_exit(argv, cwd, env):
 
 
 def line_costs(shape, cwd, env):
+    wait_for_full_speed()
     argv = [HOOKHOST, "--dev", cwd.parent / "streamer.py", "--model", "streamer/streamer", "Warm up."]
     with on_terminal(argv, cwd, env | {"SHAPE": json.dumps(shape)}) as master:
         read_until(master, lambda output: b"WARM" in output)

@@ -10,6 +10,8 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+from steady import wait_for_full_speed
+
 from hookhost import Agent, Host, ToolMessage
 from hookhost.testing import FakeModel, call
 
@@ -34,6 +36,7 @@ def fill(root):
 
 
 async def best_time(host, root, tool, input):
+    wait_for_full_speed()
     times = []
 
     def reply(request):
@@ -48,6 +51,7 @@ async def best_time(host, root, tool, input):
 
 
 def ripgrep_alone(root):
+    wait_for_full_speed()
     start = time.perf_counter()
     subprocess.run(["rg", "total_77777", root], check=True, capture_output=True)
     return time.perf_counter() - start

@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 from statistics import median
 
+from steady import wait_for_full_speed
+
 from hookhost import Agent, Host
 from hookhost.events import PreToolUse
 from hookhost.testing import FakeModel, call
@@ -70,6 +72,7 @@ async def measure(count):
                     await ctx.emit(event)
                 return median(clock.times)
 
+            wait_for_full_speed()
             agent = Agent(model=FakeModel([call("repeat")]), tools=[repeat], stop_at=["repeat"])
             medians[name] = (await host.run(agent, "Go.")).output
     return medians

@@ -9,6 +9,7 @@ import tempfile
 import time
 
 from pydantic import BaseModel
+from steady import wait_for_full_speed
 
 from hookhost import Host, Workflow, step
 
@@ -35,6 +36,7 @@ async def milliseconds(function, steps, sync):
     with tempfile.TemporaryDirectory(dir=".") as home:  # the temporary folder may be in memory
         async with Host(home=home, store=f"{home}/sessions", settings={"workflows.sync": sync}) as host:
             for _ in range(TRIES[steps]):
+                wait_for_full_speed()
                 started = time.perf_counter()
                 result = await flow.run(host, Order(total=0, note="x" * 500))
                 times.append(time.perf_counter() - started)
