@@ -55,7 +55,6 @@ def show(name, times):
 
 
 async def timed(calls):
-    wait_for_full_speed()
     times = []
     for each in calls:
         start, cpu = time.perf_counter(), time.process_time()
@@ -90,6 +89,7 @@ def first_recall(store, space, query):
 async def turns(name, **settings):
     async with Host(plugins=["memory"], settings={f"memory.{key}": value for key, value in settings.items()}) as host:
         agent = Agent(model=FakeModel(itertools.repeat("Noted.")))
+        wait_for_full_speed()
         show(name, await timed(host.run(agent, sentence(8)) for _ in range(QUERIES)))
 
 
@@ -107,12 +107,16 @@ async def main(args, folder):
     RANDOM.bit_generator.state = np.random.default_rng(1).bit_generator.state  # the same queries, filled or not
     print(f"| {args.messages:,} messages | median, ms | 95th percentile, ms | median CPU, ms |\n|---|---|---|---|")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        firsts = [pool.submit(first_recall, store, space, sentence(8)).result() for _ in range(PROCESSES)]
+        firsts = []
+        for _ in range(PROCESSES):
+            wait_for_full_speed()
+            firsts.append(pool.submit(first_recall, store, space, sentence(8)).result())
     show("Recall, the first in a process", firsts)
     async with Host(plugins=["memory"], settings={"memory.store": store}) as host:
         archive = archive_of(host.context_for("memory"))
         for words in (8, 200):
             searches = (archive.search(space, sentence(words), archive.embedder(SETTINGS), 10) for _ in range(QUERIES))
+            wait_for_full_speed()
             show(f"Recall, {words} words", await timed(searches))
         if args.model:
             model = archive.embedder(Settings(embedder=DEFAULT))

@@ -22,6 +22,7 @@ sys.path += [str(ROOT / "bench"), str(ROOT / "tests")]
 
 from cases import CASES  # noqa: E402
 from interfaces import INTERFACES, Job, Place  # noqa: E402
+from steady import wait_for_full_speed  # noqa: E402
 
 MOST_GROWTH = 15
 NOISE = 0.05  # seconds. Two runs differ by about this much, so a smaller time counts as this one.
@@ -32,6 +33,7 @@ def timed(place, interface, prepare):
     """The CPU time, and whether it is a subcommand's."""
     place.clear()
     job = prepare()
+    wait_for_full_speed()
     return place.cpu_seconds(interface, job), interface == "run" and bool(job.command)
 
 
