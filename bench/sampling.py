@@ -39,7 +39,7 @@ def sampled(folder, interval, *arguments):
     """The server's records, and for each interval its start, its end and the stack there, the innermost frame first."""
     records = []
     wait_for_full_speed()
-    with MockModel(folder, records.append) as mock:
+    with MockModel(Path(folder), records.append) as mock:
         threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
         env = {"PATH": os.defpath, "HOME": folder, "ANTHROPIC_BASE_URL": mock.url, "ANTHROPIC_API_KEY": "dummy"}
         command, started = [sys.executable, "-c", SAMPLED, str(interval), "run", *arguments], time.monotonic()
