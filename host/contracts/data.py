@@ -29,6 +29,13 @@ class Stored(Data):
 
     __pydantic_fields_set__ = property(lambda self: set(vars(self)), operator.is_)  # type: ignore[arg-type]
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """Python keeps room in objects for the attributes that the first ones had. session/parser.py fills it."""
+        first = object.__new__(cls)
+        for name in cls.model_fields:
+            object.__setattr__(first, name, None)
+
 
 def clean_text(text: str) -> str:
     """Join split surrogate pairs and replace lone halves, which UTF-8 cannot hold."""

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,18 @@ def test_any_json_value_is_read_as_it_is(data):
 def test_what_is_no_entry_is_refused(more):
     with pytest.raises(ValidationError):
         parser()(CUSTOM % more)
+
+
+def test_entries_are_packed_however_many_plain_ones_came_before():
+    def memory(parse):
+        tracemalloc.start()
+        entries = [parse(line) for line in LINES * 100 if b'"type":"message"' in line]
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return held / len(entries)
+
+    parse = parser()
+    assert memory(PLAIN.validate_json) * 0.8 > memory(parse)
 
 
 def test_a_packed_entry_is_frozen():
