@@ -1,6 +1,7 @@
 """Where the time from a reply to the next request goes, in a session of 200 turns. Run it with hookhost's Python."""
 
 import bisect
+import itertools
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -30,11 +31,11 @@ def cause(stack):
 def turn(folder):
     """The mean ms of each cause."""
     records, samples = sampled(folder, 0.00025, "--max-turns", "1000", f"BENCH turns={TURNS}")
-    replies, times = [each["ended"] for each in records], Counter()
-    for since, taken, stack in samples:
-        if 0 < (number := bisect.bisect(replies, taken)) <= TURNS:
-            within = min(taken, records[number]["arrived"]) - max(since, replies[number - 1])
-            times[cause(stack)] += max(within, 0) * 1000 / TURNS
+    times, ends = Counter(), [taken for _, taken, _ in samples]
+    for reply, request in itertools.pairwise(records):
+        start, end = reply["ended"], request["arrived"]
+        for since, taken, stack in samples[bisect.bisect(ends, start) : bisect.bisect(ends, end) + 1]:
+            times[cause(stack)] += (min(taken, end) - max(since, start)) * 1000 / TURNS
     return times
 
 
