@@ -48,7 +48,7 @@ def estimate_tokens(content: str | Iterable[Message]) -> int:
 
 def transcript(messages: Iterable[Message]) -> str:
     """The messages as text, for a model that is to summarise them."""
-    lines = io.StringIO()  # a list of them would take four times the memory
+    lines = io.StringIO()  # a list of thousands would leave more memory in use
     for message in messages:
         speaker = f"result of {message.tool}" if message.role == "tool" else message.role
         if message.role == "user" and message.source:

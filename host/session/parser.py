@@ -1,4 +1,4 @@
-"""From a line of a session to its entry, in half the memory that pydantic's objects usually take.
+"""From a line of a session to its entry, in about half the memory that pydantic's objects usually take.
 
 pydantic gives each model a dictionary with its own copy of the keys. It fills a dataclass with slots one attribute at a
 time instead, and then Python keeps the values inside the object. So the lines are read by the entries' own schema, with
