@@ -75,17 +75,22 @@ class Body:
 
     def _start_over(self) -> None:
         self.count, self._buffer, self._head, self._end = 0, io.BytesIO(), b"", 0
+        self._head_source: object = None
         self._spool: Spool | None = None
         self._to_json: Callable[[object], bytes] = functools.partial(to_json, inf_nan_mode="null")
         self._failed_at = 0  # the size that was held when the spool last had no room
 
-    def write(
-        self, fields: Mapping[str, Any], count: int, settled: Iterable[object], latest: Iterable[object] = ()
-    ) -> Payload:
-        """`settled` are the messages from `self.count` up to `count`. `latest` follow them in this request alone."""
-        if (head := to_json(fields)[:-1] + self._opening) != self._head:
+    def begin[*A](self, fields: Callable[[*A], Mapping[str, Any]], *arguments: *A) -> None:
+        """Set the fields that come before the messages. They are made anew only from other arguments."""
+        if self._head_source == (fields, arguments):
+            return
+        if (head := to_json(fields(*arguments))[:-1] + self._opening) != self._head:
             self._buffer = io.BytesIO(head + memoryview(self._buffer.getvalue())[len(self._head) : self._end])
             self._head, self._end = head, self._end + len(head) - len(self._head)
+        self._head_source = fields, arguments
+
+    def write(self, count: int, settled: Iterable[object], latest: Iterable[object] = ()) -> Payload:
+        """`settled` are the messages from `self.count` up to `count`. `latest` follow them in this request alone."""
         self._buffer.seek(self._end)
         most = MAX_HELD_BYTES if count - self.count < MANY_MESSAGES else PIECE_BYTES
         try:
@@ -101,7 +106,7 @@ class Body:
         self._buffer.write(b"]}")
         self._buffer.truncate()
         held = self._buffer.getvalue()
-        return Spooled(held, len(head), self._spool) if self._spool else held
+        return Spooled(held, len(self._head), self._spool) if self._spool else held
 
     def _append(self, message: object) -> int:
         if self._spool or self._buffer.tell() > len(self._head):

@@ -1,5 +1,6 @@
 """What is known about a model: litellm's table, read as a file because importing it takes seconds, and our own rows."""
 
+import bisect
 import functools
 import json
 import os
@@ -91,14 +92,21 @@ def price_of(name: str, own: Rates | None, *, long_cache: bool) -> Price | None:
 
     search = row.get("search_context_cost_per_query", {}).get("search_context_size_medium", USUAL_SEARCH_PRICE)
 
+    def rate_of(key: str, tier: str) -> float:
+        if long_cache and f"{key}_above_1hr" in row:
+            key += "_above_1hr"
+        rates = (row.get(each) for each in (key + tier, key, f"input_cost_per_token{tier}"))
+        return float(next(rate for rate in rates if rate is not None))
+
+    @functools.cache
+    def rates_in(passed: int) -> list[tuple[str, float]]:
+        tier = f"_above_{tiers[passed - 1]}k_tokens" if passed else ""
+        return [(field, rate_of(key, tier)) for field, key in RATE_KEYS.items()]
+
     def price(usage: Usage) -> float:
-        tier = next((f"_above_{size}k_tokens" for size in reversed(tiers) if usage.context_tokens > size * 1000), "")
         total: float = usage.web_searches * search
-        for field, key in RATE_KEYS.items():
-            if long_cache and f"{key}_above_1hr" in row:
-                key += "_above_1hr"
-            rates = (row.get(each) for each in (key + tier, key, f"input_cost_per_token{tier}"))
-            total += getattr(usage, field) * next(rate for rate in rates if rate is not None)
+        for field, rate in rates_in(bisect.bisect_left(tiers, usage.context_tokens / 1000)):
+            total += getattr(usage, field) * rate
         return total
 
     return price

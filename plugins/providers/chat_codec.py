@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from hookhost import (
     AssistantMessage,
     ConfigError,
+    Effort,
     Image,
     Message,
     ModelError,
@@ -20,6 +21,7 @@ from hookhost import (
     Text,
     Thinking,
     ToolMessage,
+    ToolSpec,
     Usage,
 )
 from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
@@ -51,17 +53,21 @@ class ChatCodec(NamedTuple):
 
     def encode(self, request: ModelRequest) -> tuple[Payload, dict[str, str]]:
         body: Body = request.cache.setdefault(self.name, Body())
+        body.begin(self._head, request.tools, request.effort)
+        return body.write(len(request.messages), self._from(body.count, request)), {}
+
+    def _head(self, specs: Sequence[ToolSpec], effort: Effort | None) -> Json:
         prefix, _, model = self.name.partition("/")
         fields: Json = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
         if self.settings.max_tokens:
             fields["max_completion_tokens" if prefix == "openai" else "max_tokens"] = self.settings.max_tokens
-        if effort := self.facts.effort(request.effort):
+        if effort := self.facts.effort(effort):
             fields["reasoning_effort"] = effort
-        for hosted in (each.name for each in request.tools if each.hosted):
+        for hosted in (each.name for each in specs if each.hosted):
             if hosted != "web_search":
                 raise ConfigError(f"{self.name} has no hosted {hosted}. Switch that tool off, or use a Claude model.")
             fields["web_search_options"] = {}
-        if tools := [each for each in request.tools if not each.hosted]:
+        if tools := [each for each in specs if not each.hosted]:
             fields["tools"] = [
                 {
                     "type": "function",
@@ -69,7 +75,7 @@ class ChatCodec(NamedTuple):
                 }
                 for each in tools
             ]
-        return body.write(fields, len(request.messages), self._from(body.count, request)), {}
+        return fields
 
     def _from(self, start: int, request: ModelRequest) -> Iterator[Json]:
         if request.system and not start:

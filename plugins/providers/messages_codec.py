@@ -14,6 +14,7 @@ from hookhost import (
     Text,
     Thinking,
     ToolCall,
+    ToolSpec,
     Usage,
 )
 from hookhost.events import TextDelta, ThinkingDelta, ToolCallDelta
@@ -61,26 +62,32 @@ class MessagesCodec(NamedTuple):
             conversation = request.cache[key] = Conversation(*key)
         count, over, latest = conversation.new_in(request.messages)
         inline = conversation.takes_added_tools == "any"
-        fields = {"model": self.name.partition("/")[2], "stream": True, **self._effort_fields(request.effort)}
-        if warming:
-            fields |= {"stream": False, "max_tokens": 0}
-        # One cache mark ends what sessions share, and another ends the conversation so far.
-        if tools := list(map(definition, request.tools)):
-            found = () if inline else conversation.added.values()
-            deferred = [definition(each) | {"defer_loading": True} for each in found]
-            fields["tools"] = [*(tools if request.system else self._marked(tools)), *deferred]
-        if request.system:
-            fields["system"] = self._marked([{"type": "text", "text": request.system}])
+        found = () if inline else tuple(conversation.added.values())
+        conversation.body.begin(self._head, request.system, request.tools, found, request.effort, warming)
         if latest and latest[-1]["role"] != "assistant":
             latest[-1]["content"] = self._marked(latest[-1]["content"])
         headers = {"anthropic-beta": INLINE_TOOLS} if inline and conversation.added else {}
-        return conversation.body.write(fields, count, over, latest), headers
+        return conversation.body.write(count, over, latest), headers
 
     def can_warm(self, request: ModelRequest) -> bool:
         return self.settings.cache != "off" and not (self.facts.thinking == "budget" and request.effort)
 
     def decoder(self) -> MessagesDecoder:
         return MessagesDecoder()
+
+    def _head(
+        self, system: str, tools: Sequence[ToolSpec], found: Sequence[ToolSpec], effort: Effort | None, warming: bool
+    ) -> Json:
+        fields = {"model": self.name.partition("/")[2], "stream": True, **self._effort_fields(effort)}
+        if warming:
+            fields |= {"stream": False, "max_tokens": 0}
+        # One cache mark ends what sessions share, and another ends the conversation so far.
+        if definitions := list(map(definition, tools)):
+            deferred = [definition(each) | {"defer_loading": True} for each in found]
+            fields["tools"] = [*(definitions if system else self._marked(definitions)), *deferred]
+        if system:
+            fields["system"] = self._marked([{"type": "text", "text": system}])
+        return fields
 
     def _marked(self, blocks: list[Json]) -> list[Json]:
         if self.settings.cache == "off":

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from hookhost import (
     AssistantMessage,
     ConfigError,
+    Effort,
     Image,
     Message,
     ModelError,
@@ -40,18 +41,22 @@ class ResponsesCodec(NamedTuple):
 
     def encode(self, request: ModelRequest) -> tuple[Payload, dict[str, str]]:
         body: Body = request.cache.setdefault((self.name, "input"), Body("input"))
+        body.begin(self._head, request.system, request.tools, request.effort)
+        items = (item for message in request.messages[body.count :] for item in self._items(message))
+        return body.write(len(request.messages), items), {}
+
+    def _head(self, system: str, tools: Sequence[ToolSpec], effort: Effort | None) -> Json:
         model = self.name.partition("/")[2]
         fields: Json = {"model": model, "stream": True, "store": False, "include": ["reasoning.encrypted_content"]}
         if self.settings.max_tokens:
             fields["max_output_tokens"] = self.settings.max_tokens
-        if effort := self.facts.effort(request.effort):
+        if effort := self.facts.effort(effort):
             fields["reasoning"] = {"effort": effort, "summary": "auto"}
-        if request.tools:
-            fields["tools"] = list(map(self._definition, request.tools))
-        if request.system:
-            fields["instructions"] = request.system
-        items = (item for message in request.messages[body.count :] for item in self._items(message))
-        return body.write(fields, len(request.messages), items), {}
+        if tools:
+            fields["tools"] = list(map(self._definition, tools))
+        if system:
+            fields["instructions"] = system
+        return fields
 
     def decoder(self) -> ResponsesDecoder:
         return ResponsesDecoder()

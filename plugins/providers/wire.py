@@ -15,6 +15,7 @@ Json = dict[str, Any]
 Delta = TextDelta | ThinkingDelta | ToolCallDelta
 DONE: Json = {"type": "done"}  # stands for Chat Completions' last event, which is not JSON
 NO_TEXT = "(empty)"
+_LENIENT = json.JSONDecoder(strict=False)
 _SAFE = re.compile(r"[a-zA-Z0-9_-]+")
 
 
@@ -46,7 +47,7 @@ def safe_name(text: str, limit: int = 64) -> str:
 def tool_call(id: str, name: str, arguments: str) -> ToolCall:
     """Arguments that do not parse are not kept, so that every later request holds valid JSON."""
     try:
-        parsed = json.loads(arguments.strip() or "{}", strict=False)
+        parsed = _LENIENT.decode(arguments.strip() or "{}")
         if isinstance(parsed, dict):
             return ToolCall(id=id, name=name, input=parsed)
         problem = "they are not an object"

@@ -102,6 +102,12 @@ async def test_with_no_room_for_the_file_the_request_is_held_instead(server, mon
     assert sent == held == [json.loads(each.body) for each in announced]
 
 
+def body_of(messages):
+    made = body.Body()
+    made.begin(lambda: {"model": "m"})
+    return made.write(len(messages), messages)
+
+
 def test_a_full_disk_is_not_tried_again_for_every_message(monkeypatch):
     def full(*arguments):
         tries.append(arguments)
@@ -110,15 +116,15 @@ def test_a_full_disk_is_not_tried_again_for_every_message(monkeypatch):
     tries, messages = [], ["x" * 100] * 200
     monkeypatch.setattr(body, "MAX_HELD_BYTES", 2000)
     monkeypatch.setattr(os, "pwrite", full)
-    assert json.loads(body.Body().write({"model": "m"}, 200, messages))["messages"] == messages
+    assert json.loads(body_of(messages))["messages"] == messages
     assert 0 < len(tries) <= 10
 
 
 def test_thousands_of_messages_at_once_are_hardly_held_at_all():
     messages = [f"message {number}" * 20 for number in range(body.MANY_MESSAGES)]
-    body.Body().write({"model": "m"}, len(messages), messages)  # what it imports would count
+    body_of(messages)  # what it imports would count
     tracemalloc.start()
-    payload = body.Body().write({"model": "m"}, len(messages), messages)
+    payload = body_of(messages)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert json.loads(bytes(payload))["messages"] == messages and peak < len(payload) / 2

@@ -252,6 +252,7 @@ async def test_cost_comes_from_the_table_and_is_never_guessed(server, model, set
 def test_a_long_prompt_is_priced_at_its_tier():
     price = catalogue.price_of("anthropic/claude-haiku-5-5", None, long_cache=False)
     assert price(Usage(input_tokens=100_000)) == pytest.approx(0.01)
+    assert price(Usage(input_tokens=100_001)) == pytest.approx(0.0500005)
     assert price(Usage(input_tokens=200_000)) == pytest.approx(0.1)
 
 
