@@ -12,6 +12,7 @@ from ..contracts.printable import printable
 from ..contracts.subjects import call_subject
 from ..errors import one_line
 from ..events import (
+    EntryAppended,
     Event,
     HandlerReturned,
     HostShutdown,
@@ -23,11 +24,21 @@ from ..events import (
     PluginsReloaded,
     PostHandoff,
     PostModelCall,
+    PostToolBatch,
+    PostToolUse,
     PostToolUseFailure,
+    PreModelCall,
+    PreToolUse,
+    ProviderRequest,
     SubagentEvent,
     TextDelta,
+    ThinkingDelta,
+    ToolCallDelta,
     ToolProgress,
     ToolStart,
+    TransformContext,
+    TurnEnd,
+    TurnStart,
 )
 from ..loop.result import Result
 from .approval import described
@@ -37,6 +48,23 @@ from .ticker import Ticker
 
 WIDTH = 110
 PATIENCE_SECONDS = 2
+# Every turn has these, so they are spared the search for a line to show.
+NEVER_SHOWN = frozenset(
+    {
+        TurnStart,
+        TransformContext,
+        PreModelCall,
+        ProviderRequest,
+        TextDelta,
+        ThinkingDelta,
+        ToolCallDelta,
+        EntryAppended,
+        PreToolUse,
+        PostToolUse,
+        PostToolBatch,
+        TurnEnd,
+    }
+)
 
 
 class Report:
@@ -52,7 +80,7 @@ class Report:
     def event(self, event: Event[Any]) -> None:
         if self._ticks:
             self.ticker.follow(event)
-        if type(event) is not TextDelta and (text := self._line(event)):
+        if type(event) not in NEVER_SHOWN and (text := self._line(event)):
             self.ticker.erase()
             self._say(text)
 
@@ -112,7 +140,7 @@ class RunReport(Report):
             send(to_json(event.as_line(), fallback=str, inf_nan_mode="null") + b"\n")
         if type(event) is PostModelCall:
             self._shown = {} if event.shown is None else {event.message.text: event.shown}
-        if self._ticks or type(event) is not TextDelta:
+        if self._ticks or type(event) not in NEVER_SHOWN:
             super().event(event)
 
     def ending(self, result: Result) -> None:

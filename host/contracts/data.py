@@ -37,6 +37,19 @@ class Stored(Data):
             object.__setattr__(first, name, None)
 
 
+def unchecked[D: Data](kind: type[D], /, **fields: Any) -> D:
+    """An object from all of its fields, which are valid already. This is for what the loop makes in every turn.
+
+    `model_construct` and `model_copy` take longer than validating does, and a validator must first be built.
+    """
+    made, assign = object.__new__(kind), object.__setattr__
+    assign(made, "__dict__", fields)
+    assign(made, "__pydantic_fields_set__", set(fields))
+    assign(made, "__pydantic_extra__", None)
+    assign(made, "__pydantic_private__", None)
+    return made
+
+
 def clean_text(text: str) -> str:
     """Join split surrogate pairs and replace lone halves, which UTF-8 cannot hold."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 from pydantic_core import core_schema
 
-from .data import CleanText, JsonObject, JsonValue, Stored, UnlessJson
+from .data import CleanText, JsonObject, JsonValue, Stored, UnlessJson, unchecked
 from .images import Image
 from .tools import ToolSpec
 
@@ -45,7 +45,7 @@ class ToolCall(Stored):
 
 def _as_blocks(content: Any) -> Any:
     blocks = content if isinstance(content, list | tuple) else (content,)
-    return tuple(Text(text=block) if isinstance(block, str) else block for block in blocks)
+    return tuple([Text(text=block) if isinstance(block, str) else block for block in blocks])
 
 
 if TYPE_CHECKING:
@@ -84,14 +84,14 @@ class Usage(Stored):
         return self.context_tokens + self.output_tokens
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(**{field: count + getattr(other, field) for field, count in vars(self).items()})
+        return unchecked(Usage, **{field: count + getattr(other, field) for field, count in vars(self).items()})
 
 
 class _WithContent(Stored):
     @property
     def text(self) -> str:
         """The text blocks, joined."""
-        return "\n".join(block.text for block in vars(self)["content"] if isinstance(block, Text))
+        return "\n".join([block.text for block in vars(self)["content"] if isinstance(block, Text)])
 
 
 class UserMessage(_WithContent):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator
 
-from ..contracts.data import CleanText, JsonObject, clean_json
+from ..contracts.data import CleanText, JsonObject, clean_json, unchecked
 from ..contracts.entries import Remember, Verdict
 from ..contracts.messages import ToolCall, ToolMessage, ToolResult
 from ..contracts.tools import Effect
@@ -24,7 +24,7 @@ class CallEvent(Event[R]):
     input: JsonObject
 
     def isolated(self) -> Self:
-        return self.model_copy(update={"input": clean_json(self.input)})
+        return unchecked(type(self), **vars(self) | {"input": clean_json(self.input)})
 
 
 class PreToolUse(CallEvent[Allow | Ask | Defer | Deny | Rewrite | AddContext | EndRun]):

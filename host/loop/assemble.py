@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from ..concurrency import resolved
 from ..contracts.agent import TextSource
+from ..contracts.data import unchecked
 from ..contracts.entries import ContextEntry, PromptEntry, Section
 from ..contracts.messages import Message, Usage
 from ..contracts.tools import Tool, ToolSpec
@@ -35,7 +36,7 @@ async def assemble(run: RunState) -> None:
         await select_tools(run)
         await update_prompt(run)
     # Validation would cost a little for each earlier message on every turn, and these are valid already.
-    outcome = await run.dispatch(TransformContext.model_construct(messages=tuple(run.projection.messages)))
+    outcome = await run.dispatch(unchecked(TransformContext, messages=tuple(run.projection.messages)))
     messages = run.outlet.passed(outcome).messages
     if outcome.rewritten_by:
         await change_context(run, messages, ", ".join(outcome.rewritten_by), "the messages were transformed")

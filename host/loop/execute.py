@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..concurrency import is_own_failure
+from ..contracts.data import clean_json, unchecked
 from ..contracts.entries import CallEntry, HeldCall
 from ..contracts.messages import AssistantMessage, ToolCall, ToolMessage, ToolResult
 from ..errors import ToolError, choices, describe
 from ..events import PermissionDenied, PostToolBatch, PostToolUse, PostToolUseFailure, ToolStart
-from ..events.tools import ResultEvent
+from ..events.tools import CallEvent, ResultEvent
 from ..registry.registrations import Registration
 from ..session.tree import new_id
 from .calls.judge import Judgement, judge, settle, unasked, undeferred
@@ -47,7 +48,7 @@ async def execute(run: RunState, reply: AssistantMessage) -> None:
                     Ending("waiting", f"Deferred by {waiting[0].plugin}: {waiting[0].reason}", waiting[0].plugin)
                 )
 
-    batch = PostToolBatch(calls=tuple(reply.tool_calls), results=run.projection.latest_results())
+    batch = unchecked(PostToolBatch, calls=tuple(reply.tool_calls), results=run.projection.latest_results())
     await run.add_context(await run.dispatch(batch))
 
 
@@ -85,7 +86,7 @@ async def _perform(
         return await _review(run, call, failure(f"The tool {call.name} is no longer available."))
     judgement = await _settled(run, call, tool, judgement, caller, ask=ask)
     if (verdict := judgement.verdict) is None or verdict.decision == "allow":
-        return await _run_tool(run, call.model_copy(update={"input": judgement.input}), tool)
+        return await _run_tool(run, unchecked(ToolCall, **vars(call) | {"input": judgement.input}), tool)
 
     about: dict[str, Any] = {"call_id": call.id, "tool": call.name, "input": judgement.input}
     held = HeldCall(**about, plugin=verdict.plugin, reason=verdict.reason, flags=verdict.flags)
@@ -121,7 +122,7 @@ async def _settled(
 
 
 async def _run_tool(run: RunState, call: ToolCall, tool: Registration) -> ToolResult:
-    await run.emit(ToolStart(call_id=call.id, tool=call.name, input=call.input))
+    await run.emit(_about(ToolStart, call))
     run.checkpoint()
     started = time.perf_counter()
     try:
@@ -138,7 +139,7 @@ async def _run_tool(run: RunState, call: ToolCall, tool: Registration) -> ToolRe
     return await _review(run, call, result, seconds)
 
 
-async def _review(run: RunState, call: ToolCall, result: ToolResult, seconds: float = 0) -> ToolResult:
+async def _review(run: RunState, call: ToolCall, result: ToolResult, seconds: float = 0.0) -> ToolResult:
     """Let handlers change a result, and only then cut it to size, so that no file holds what one of them removed."""
 
     async def fit(event: ResultEvent) -> ResultEvent:
@@ -146,13 +147,16 @@ async def _review(run: RunState, call: ToolCall, result: ToolResult, seconds: fl
         return event if bounded is event.result else event.model_copy(update={"result": bounded})
 
     kind: type[ResultEvent] = PostToolUseFailure if result.is_error else PostToolUse
-    outcome = await run.dispatch(
-        kind(call_id=call.id, tool=call.name, input=call.input, result=result, seconds=seconds), fit
-    )
+    outcome = await run.dispatch(_about(kind, call, result=result, seconds=seconds), fit)
     if outcome.rewritten_by:
         run.returned.pop(call.id, None)
     await run.add_context(outcome)
     return failure(f"The result is withheld: {outcome.withheld.reason}") if outcome.withheld else outcome.event.result
+
+
+def _about[E: CallEvent[Any]](kind: type[E], call: ToolCall, **more: Any) -> E:
+    """An event with its own copy of the call's input."""
+    return unchecked(kind, call_id=call.id, tool=call.name, input=clean_json(call.input), **more)
 
 
 async def _store(run: RunState, result: ToolMessage) -> None:

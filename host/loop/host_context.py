@@ -1,5 +1,6 @@
 """The part of `ctx` that works outside a run too."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
@@ -247,10 +248,11 @@ class HostContext:
         return {name: each.value for name, each in active.items()}
 
     def service[T](self, protocol: Callable[..., T], name: str = "default") -> T:
-        service: Any = self.services(protocol).get(name)
-        if service is None:
-            raise ConfigError(f"No plugin provides the {name} {service_kind(protocol)}.")
-        for wrapper in self._scope.generation.registrations.active(f"{service_kind(protocol)} wrapper").values():
+        kind, registrations = service_kind(protocol), self._scope.generation.registrations
+        if (provided := registrations.active(kind).get(name)) is None:
+            raise ConfigError(f"No plugin provides the {name} {kind}.")
+        service = provided.value
+        for wrapper in registrations.active(f"{kind} wrapper").values():
             service = wrapper.value(service, self._scope.context_for(wrapper.plugin))
         return cast(T, service)
 
@@ -271,7 +273,7 @@ class HostContext:
         with Cascade(type(event).__name__):
             return await self._scope.dispatch(event)
 
-    @property
+    @functools.cached_property
     def _run(self) -> RunState:
         if not isinstance(self._scope, RunState):
             raise ConfigError("This part of ctx exists only during a run.")

@@ -6,6 +6,7 @@ import time
 import weakref
 from typing import Any
 
+from ..contracts.data import unchecked
 from ..contracts.images import Image
 from ..contracts.messages import AssistantMessage, Message, Text, ToolCall
 from ..contracts.model import Effort, Emit, Model, ModelRequest
@@ -58,7 +59,7 @@ async def request(run: RunState) -> AssistantMessage:
             return final.model_copy(update={"shown": await run.hold.show(final.message)})
         return final
 
-    outcome = await run.dispatch(PostModelCall(message=reply), show)
+    outcome = await run.dispatch(unchecked(PostModelCall, message=reply, shown=None), show)
     run.wishes = outcome.all(Continue)
     reply = run.outlet.passed(outcome).message
     if reply.sources and reply.text:
@@ -83,15 +84,16 @@ async def warm_cache(run: RunState) -> AssistantMessage | None:
 
 
 async def _approve(run: RunState) -> tuple[Model, Effort | None]:
+    def propose(model: Model, effort: Effort | None) -> PreModelCall:
+        return PreModelCall(model=model.name, effort=effort, priced=getattr(model, "price", None) is not None)
+
     async def look_up_price(event: PreModelCall) -> PreModelCall:
         model = await find_model(run, event.model)
-        return PreModelCall(model=model.name, effort=event.effort, priced=getattr(model, "price", None) is not None)
+        return event if event is proposal and model is run.model else propose(model, event.effort)
 
     if run.model_choice is not run.model:
         run.model = await choose_model(run)
-    proposal = PreModelCall(
-        model=run.model.name, effort=run.effort, priced=getattr(run.model, "price", None) is not None
-    )
+    proposal = propose(run.model, run.effort)
     approved = await run.emit(proposal, look_up_price)
     run.checkpoint()
     return run.models[approved.model], approved.effort
@@ -197,4 +199,4 @@ def _completed(reply: AssistantMessage, model: Model) -> AssistantMessage:
             content[position] = block.model_copy(update={"error": error})
     price = getattr(model, "price", None)
     cost = price(reply.usage) if reply.cost is None and price and reply.usage else reply.cost
-    return reply.model_copy(update={"content": tuple(content), "model": model.name, "cost": cost})
+    return unchecked(type(reply), **vars(reply) | {"content": tuple(content), "model": model.name, "cost": cost})

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from ..contracts.agent import Agent
-from ..contracts.data import clean_json
+from ..contracts.data import clean_json, unchecked
 from ..contracts.entries import (
     CustomEntry,
     Entry,
@@ -204,8 +204,7 @@ class RunState(Scope):
     async def append(self, kind: type[Entry], /, **fields: Any) -> None:
         if kind is not CustomEntry and not _is_added_context(fields.get("message")):
             self.records_in_a_row = 0
-        # The entry is valid already, and a validator for every kind of entry would add 4 ms to the start.
-        await self.emit(EntryAppended.model_construct(entry=await self.session.append(kind, **fields)))
+        await self.emit(unchecked(EntryAppended, entry=await self.session.append(kind, **fields)))
 
     async def record(self, message: Message) -> None:
         await self.append(MessageEntry, message=message)
@@ -240,9 +239,10 @@ class RunState(Scope):
 
     async def store_states(self) -> None:
         await self.outlet.flush()
+        stored = self.projection.state
         for plugin, state in list(self._states.items()):
-            stored = self.projection.state.get(plugin, {})
-            if (state or stored) and clean_json(state) != stored:  # most plugins only look at theirs
+            # Most plugins only look at theirs.
+            if (state or plugin in stored) and clean_json(state) != stored.get(plugin, {}):
                 await self.append(StateEntry, plugin=plugin, data=state)
 
 

@@ -1,5 +1,6 @@
 """The loop."""
 
+from ..contracts.data import unchecked
 from ..events import TurnEnd, TurnStart
 from .assemble import assemble
 from .decide import NextTurn, decide
@@ -19,7 +20,7 @@ async def take_turns(run: RunState, prompt: str | None, *, just_one: bool) -> En
             await catch_up(run)
         await take_over(run)
         turn = len(run.steps) + 1
-        await run.emit(TurnStart(turn=turn, reason=upcoming.reason, forced_by=upcoming.forced_by))
+        await run.emit(unchecked(TurnStart, turn=turn, reason=upcoming.reason, forced_by=upcoming.forced_by))
         if upcoming.reason != "tool_results":
             await run.store_states()  # a prompt may have changed the rules, and a replay or a resume must know it
         run.checkpoint()
@@ -36,7 +37,7 @@ async def take_turns(run: RunState, prompt: str | None, *, just_one: bool) -> En
         finally:
             run.steps.append(Step(reply, run.projection.latest_results()))
 
-        await run.emit(TurnEnd(turn=turn))
+        await run.emit(unchecked(TurnEnd, turn=turn))
         await run.store_states()
         run.checkpoint()
 

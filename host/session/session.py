@@ -41,7 +41,7 @@ class Session:
 
     @property
     def leaf(self) -> str | None:
-        return self.path[-1].id if self.path else None
+        return nodes[-1].id if (nodes := self.path.nodes) else None
 
     def earlier(self) -> Iterator[Entry]:
         """The entries from before it was opened, the latest first."""

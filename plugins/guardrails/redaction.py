@@ -1,5 +1,6 @@
 """Removes secrets from all text that comes from outside, before any other plugin sees it."""
 
+import math
 from typing import Any, cast
 
 from hookhost import Context, Text
@@ -92,7 +93,7 @@ def redact_result(event: PostToolUse | PostToolUseFailure, ctx: Context) -> Rewr
     return Rewrite(result=result.model_copy(update={"content": content, "details": details}))
 
 
-@PreToolUse.on(when=_redactor)
+@PreToolUse.on(when=_redactor, deadline=math.inf)  # it never waits, and a timer costs more than it does
 async def refuse_markers(event: PreToolUse, ctx: Context) -> Deny | None:
     """A marker that went into a file would take the place of the secret."""
     if event.effect != "read" and (marker := MARKER.search(str({**event.input, "old_string": ""}))):

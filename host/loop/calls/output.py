@@ -35,8 +35,9 @@ async def as_result(value: object) -> ToolResult:
         case _:
             _check_size(plain := clean_json(value))
             result = ToolResult(content=to_json(plain).decode())
-    _check_size([result.details, *(block.text for block in result.content if isinstance(block, Text))])
-    if images := sum(isinstance(block, Image) for block in result.content):
+    texts = [block.text for block in result.content if isinstance(block, Text)]
+    _check_size([result.details, *texts])
+    if images := len(result.content) - len(texts):
         if images > MAX_IMAGES:
             raise _too_large(f"{MAX_IMAGES} images")
         content = [
@@ -59,7 +60,7 @@ def _characters(plain: object) -> int:
         case list():
             return sum(map(_characters, plain))
         case dict():
-            return _characters([*plain, *plain.values()])
+            return sum(map(len, plain)) + sum(map(_characters, plain.values()))
     return 1
 
 

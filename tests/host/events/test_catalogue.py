@@ -14,11 +14,10 @@ EVENTS = [each for each in vars(hookhost.events).values() if isinstance(each, ty
 
 
 async def test_every_event_fires_through_real_use(server, project, home):
-    fired = set()
+    fired = []
 
     def note(event):
-        event.model_dump_json()
-        fired.add(type(event))
+        fired.append(event)
 
     for event in EVENTS:
         event.on(note, role="observer")
@@ -68,7 +67,10 @@ async def test_every_event_fires_through_real_use(server, project, home):
         write_files(home, {"config.toml": "max_retries = 1"})
         await host.reload()
 
-    assert {event.__name__ for event in set(EVENTS) - fired} == set()
+    assert {event.__name__ for event in set(EVENTS) - set(map(type, fired))} == set()
+    for event in fired:  # the loop makes some without validation, which must make no difference
+        validated = type(event)(**vars(event))
+        assert (repr(event), event.model_dump_json()) == (repr(validated), validated.model_dump_json())
 
 
 def test_type_checkers_catch_wrong_handlers(project):
