@@ -17,7 +17,7 @@ from ..contracts.entries import (
 from ..contracts.mcp import McpServer
 from ..registry.generation import Generation
 from ..registry.settings import pair_layers
-from ..session.recent import KEPT_SESSIONS
+from ..session.recent import keep_latest
 from ..session.session import Session
 from .options import RunOptions, own_settings
 from .outlet import Listener, Outlet
@@ -56,10 +56,7 @@ class Runtime:
         return self.drafts.get(id) or await self.store.read(id)
 
     def keep(self, session: Session) -> None:
-        self.ended.pop(session.header.id, None)
-        self.ended[session.header.id] = session
-        if len(self.ended) > KEPT_SESSIONS:
-            del self.ended[next(iter(self.ended))]
+        keep_latest(self.ended, session.header.id, session)
 
     def kept(self, stored: StoredSession) -> Session | None:
         session = self.ended.get(stored.header.id)

@@ -48,13 +48,18 @@ class Recent:
         reading = self._readings.pop(path, None)
         if reading is None or not reading.holds(status):
             reading = Reading(status, self._read(path))
-        self._readings[path] = reading
-        if len(self._readings) > KEPT_SESSIONS:
-            self.forget(next(iter(self._readings)))
+        keep_latest(self._readings, path, reading)
         return reading
 
     def forget(self, path: Path) -> None:
         self._readings.pop(path, None)
+
+
+def keep_latest[K, V](kept: dict[K, V], key: K, value: V) -> None:
+    kept.pop(key, None)
+    kept[key] = value
+    if len(kept) > KEPT_SESSIONS:
+        del kept[next(iter(kept))]
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:
