@@ -1,11 +1,9 @@
 """What the plugins that nobody switched on add to `hookhost run`, in CPU time. Run it with hookhost's Python."""
 
-import os
 import random
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 from statistics import median
 
@@ -31,8 +29,7 @@ def measure(root, disabled):
             marks.append(tree_usage(process.pid)[0] * 1000)
 
     with MockModel(root / "project", lambda record: None, observe) as mock:
-        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
-        env = {"PATH": os.defpath, "HOME": str(root), "ANTHROPIC_BASE_URL": mock.url, "ANTHROPIC_API_KEY": "dummy"}
+        env = mock.environment(root)
         command = [Path(sys.executable).with_name("hookhost"), "run", "--quiet", f"BENCH turns={TURNS}"]
         process = subprocess.Popen(
             [*command, *(f"--disable={name}" for name in disabled)],
@@ -42,7 +39,6 @@ def measure(root, disabled):
             stdout=subprocess.DEVNULL,
         )
         assert process.wait() == 0
-        mock.shutdown()
     return marks[0], (marks[2] - marks[1]) / (TURNS - 1)
 
 

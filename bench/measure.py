@@ -49,7 +49,6 @@ def measure(work, peer, scenario, timeout):
             (home / "first-request.json").write_text(json.dumps(request))
 
     mock = MockModel(project, records.append, observe)
-    threading.Thread(target=mock.serve_forever, args=(0.05,), daemon=True).start()
     env = environment(work, peer, home, mock.url)
     prompt = "BENCH " + " ".join(f"{k}={v}" for k, v in script.items())
     argv = ["env", "-i", *(f"{k}={v}" for k, v in env.items()), *command(work, peer, home, mock.url), prompt]
@@ -70,7 +69,6 @@ def measure(work, peer, scenario, timeout):
         wall = time.monotonic() - started
         timer.cancel()
     process.returncode = os.waitstatus_to_exitcode(status)
-    mock.shutdown()
     mock.server_close()
     (home / f"{scenario}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
 

@@ -19,10 +19,12 @@ Alone: mock_model.py FILES_DIR [--port N] [--log FILE]
 import argparse
 import gzip
 import json
+import os
 import re
 import socket
 import socketserver
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -267,7 +269,10 @@ class Handler(socketserver.StreamRequestHandler):
 
 
 class MockModel(socketserver.ThreadingTCPServer):
-    """`observe(record, request)` runs before each scripted reply, `log(record)` after every reply."""
+    """Serves from a thread until it is closed.
+
+    `observe(record, request)` runs before each scripted reply, `log(record)` after every reply.
+    """
 
     daemon_threads = allow_reuse_address = True
     request_queue_size = socket.SOMAXCONN
@@ -276,6 +281,17 @@ class MockModel(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", port), Handler)
         self.files, self.log, self.observe, self.previous = files, log, observe, {}
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.thread = threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True)
+        self.thread.start()
+
+    def server_close(self):
+        if hasattr(self, "thread"):  # a failure to bind closes it too
+            self.shutdown()
+        super().server_close()
+
+    def environment(self, home):
+        """All that `hookhost run` needs to reach this server."""
+        return {"PATH": os.defpath, "HOME": str(home), "ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "dummy"}
 
 
 if __name__ == "__main__":
@@ -289,4 +305,4 @@ if __name__ == "__main__":
         args.files.resolve(), lambda r: print(dumps(r) + "\n", end="", file=args.log, flush=True), port=args.port
     )
     print(mock.url, file=sys.stderr)
-    mock.serve_forever()
+    mock.thread.join()

@@ -5,12 +5,10 @@ It exits with status 1 if a goal is missed.
 
 import asyncio
 import gc
-import os
 import subprocess
 import sys
 import sysconfig
 import tempfile
-import threading
 import time
 from pathlib import Path
 from statistics import median
@@ -104,10 +102,9 @@ def environment(root, count, source):
 def starting(root):
     records = []
     mock = MockModel(root, lambda record: None, lambda record, request: records.append(record))
-    threading.Thread(target=mock.serve_forever, daemon=True).start()
     cases = {"none": (0, ""), "a gate and a command": (PLUGINS, SMALL), "those and a tool": (PLUGINS, SMALL + TOOL)}
     folders = {name: environment(root / f"env{at}", *case) for at, (name, case) in enumerate(cases.items())}
-    env = {"PATH": os.defpath, "HOME": str(root / "user"), "ANTHROPIC_API_KEY": "bench", "ANTHROPIC_BASE_URL": mock.url}
+    env = mock.environment(root / "user")
     times = {name: [] for name in cases}
     for _ in range(STARTS):  # in turn, so that a busy moment falls on all alike
         for name, folder in folders.items():

@@ -1,10 +1,8 @@
 """Runs the real command against the model server, and notes its stack at short intervals."""
 
 import marshal
-import os
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -40,11 +38,9 @@ def sampled(folder, interval, *arguments):
     records = []
     wait_for_full_speed()
     with MockModel(Path(folder), records.append) as mock:
-        threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
-        env = {"PATH": os.defpath, "HOME": folder, "ANTHROPIC_BASE_URL": mock.url, "ANTHROPIC_API_KEY": "dummy"}
+        env = mock.environment(folder)
         command, started = [sys.executable, "-c", SAMPLED, str(interval), "run", *arguments], time.monotonic()
         subprocess.run(command, cwd=folder, env=env, input=b"", capture_output=True, check=True)
-        mock.shutdown()
     ends, stacks = zip(*marshal.loads(Path(folder, "samples").read_bytes()), strict=True)
     return records, list(zip((started, *ends), ends, stacks, strict=False))
 

@@ -1,11 +1,9 @@
 """What 2,000 skills add to a repeated start, up to the first request. Run it with the Python that has hookhost."""
 
-import os
 import resource
 import subprocess
 import sysconfig
 import tempfile
-import threading
 import time
 from pathlib import Path
 
@@ -27,7 +25,7 @@ CASES = {  # name: (how many, where, the files beside each)
 }
 
 
-def prepare(root, count, where, beside, url):
+def prepare(root, count, where, beside, mock):
     (root / "project/.claude").mkdir(parents=True)
     for number in range(count):
         description = STYLES[number % len(STYLES)].format(WHAT.format(number))
@@ -36,7 +34,7 @@ def prepare(root, count, where, beside, url):
             path = root / where / f"skills/skill-{number}" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
-    env = {"PATH": os.defpath, "HOME": str(root / "user"), "ANTHROPIC_API_KEY": "bench", "ANTHROPIC_BASE_URL": url}
+    env = mock.environment(root / "user")
 
     def hookhost(*arguments):
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "check": True}
@@ -55,8 +53,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         records = []
         mock = MockModel(Path(folder), lambda record: None, lambda record, request: records.append(record))
-        threading.Thread(target=mock.serve_forever, daemon=True).start()
-        cases = {name: prepare(Path(folder, str(at)), *case, mock.url) for at, (name, case) in enumerate(CASES.items())}
+        cases = {name: prepare(Path(folder, str(at)), *case, mock) for at, (name, case) in enumerate(CASES.items())}
         time.sleep(2)  # files that have only just changed are read at every start
         times, work, sizes = {name: [] for name in cases}, {name: [] for name in cases}, {}
         for _ in range(RUNS):  # in turn, so that a busy moment falls on all alike

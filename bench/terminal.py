@@ -20,7 +20,6 @@ import subprocess
 import sys
 import tempfile
 import termios
-import threading
 import time
 from pathlib import Path
 from statistics import median
@@ -142,7 +141,6 @@ def main():
             folder.mkdir()
         (home / "streamer.py").write_text(STREAMER)
         mock = MockModel(project, records.append, lambda record, request: None)
-        threading.Thread(target=mock.serve_forever, daemon=True).start()
         env = {name: str(value) for name, value in environment(args.work or home, "hookhost", home, mock.url).items()}
         env["TERM"] = "xterm-256color"
         model = ["--model", f"anthropic/{MODEL}"]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 from collections import deque
 
 from mock_model import Handler, MockModel, dumps
@@ -55,7 +54,6 @@ class ScriptedModel(MockModel):
         super().__init__(None, lambda record: None)
         self.RequestHandlerClass = Player
         self.play([])
-        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def play(self, replies):
         self.replies, self.unexpected, self.last_body = deque(replies), False, b""
