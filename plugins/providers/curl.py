@@ -99,8 +99,8 @@ class Response:
             self.headers[name.lower()] = value.strip()
 
     def _take_piece(self, piece: bytes) -> int | None:
-        if not self._unread:  # a step later, so that the reader also learns at once if this piece was the last
-            self.transfer.get_loop().call_soon(self._news.set)
+        if not self._unread:
+            self._news.set()
         self._unread += piece
         return 0 if len(self._unread) > MAX_UNREAD_BYTES else None  # 0 ends the transfer
 
