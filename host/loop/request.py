@@ -199,4 +199,4 @@ def _completed(reply: AssistantMessage, model: Model) -> AssistantMessage:
             content[position] = block.model_copy(update={"error": error})
     price = getattr(model, "price", None)
     cost = price(reply.usage) if reply.cost is None and price and reply.usage else reply.cost
-    return unchecked(type(reply), **vars(reply) | {"content": tuple(content), "model": model.name, "cost": cost})
+    return reply.model_copy(update={"content": tuple(content), "model": model.name, "cost": cost})
