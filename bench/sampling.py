@@ -15,6 +15,8 @@ SAMPLED = """
 import _signal, marshal, sys, time
 samples = [(time.monotonic(), [])]
 def sample(_, frame):
+    if frame.f_code is sample.__code__:  # the last sample is still being taken
+        return
     stack = []
     while frame:
         stack.append((frame.f_code.co_filename, frame.f_code.co_name))
