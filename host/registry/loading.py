@@ -76,7 +76,7 @@ def _own(plugin: object, marked: list[Function]) -> list[Function]:
 @contextlib.contextmanager
 def interrupted_after(seconds: float) -> Iterator[None]:
     """Only a signal can stop code that hangs and say at which line, and only the main thread gets signals."""
-    if threading.current_thread() is not threading.main_thread() or signal.getitimer(signal.ITIMER_REAL)[0]:
+    if threading.current_thread() is not threading.main_thread() or any(signal.getitimer(signal.ITIMER_REAL)):
         yield
         return
 
